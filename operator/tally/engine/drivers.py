@@ -31,10 +31,15 @@ _CONNECTION_DEFAULTS: dict[str, Any] = {
 }
 
 # SQLSTATE classes and codes, from "PostgreSQL Error Codes" in its manual.
-REFUSALS = ("22", "23", "44", "54000", "P0001")
-"""Bad data, a broken constraint or check option, a value too large to index, or a trigger's RAISE."""
+REFUSALS = ("22(?!00H)", "23", "44", "54000", "P0001")
+"""Patterns for bad data, a broken constraint or check option, a value too large to index, or a trigger's RAISE.
+
+2200H is filed under bad data, but means that a sequence has run out.
+"""
 _TRANSIENT = ("08", "25006", "25P03", "25P04", "40", "53", "55006", "55P03", "57", "58", "72")
-_ABOUT_NO_ROW = ("08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "55", "57")
+_ABOUT_NO_ROW = ("08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "54", "55", "57", "2200H")
+_ABOUT_SQL_OR_A_VALUE = ("42601", "42602", "42P01")
+"""Types such as tsvector and regclass give these for a value, and quote it."""
 
 # libpq gives no SQLSTATE for a failure to connect.
 _CONNECTION_CAUSES = (
@@ -72,41 +77,59 @@ def connect_postgres(url: str = "", **options: Any) -> "psycopg.Connection[Any]"
     return psycopg.connect(psycopg.conninfo.make_conninfo("", **settings), autocommit=True, prepare_threshold=None)
 
 
-def copy_out(connection: "psycopg.Connection[Any]", write: Callable[[memoryview], object]) -> None:
-    """Passes on each row of a COPY TO STDOUT that has begun. Iterating over psycopg's Copy takes twice as long."""
+def copy_blocks(connection: "psycopg.Connection[Any]", block_bytes: int) -> Iterator[bytes]:
+    """The whole rows of a COPY TO STDOUT that has begun. Iterating over psycopg's Copy takes twice as long."""
     import psycopg
 
-    receive = connection.pgconn.get_copy_data
+    receive, block = connection.pgconn.get_copy_data, bytearray()
     while True:
         size, row = receive(1)
         while size > 0:
-            write(row)
+            block += row
             size, row = receive(1)
         if size < 0:
             break
+        if len(block) >= block_bytes:
+            yield bytes(block)
+            block.clear()
         select.select([connection.pgconn.socket], [], [])
         connection.pgconn.consume_input()
     for result in connection.wait(psycopg.generators.fetch_many(connection.pgconn)):
         if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
             raise psycopg.errors.error_from_result(result)
+    if block:
+        yield bytes(block)
+
+
+def copy_out(connection: "psycopg.Connection[Any]", write: Callable[[bytes], object]) -> None:
+    for block in copy_blocks(connection, 1 << 20):
+        write(block)
 
 
 def is_refusal(error: Exception) -> bool:
     """Whether a write failed because of the data in a row."""
     if isinstance(error, sqlite3.Error):
         return isinstance(error, sqlite3.IntegrityError | sqlite3.DataError)
-    return (getattr(error, "sqlstate", None) or "").startswith(REFUSALS)
+    return bool(re.match("|".join(REFUSALS), getattr(error, "sqlstate", None) or ""))
+
+
+def _quotes_no_row(state: str, diagnostic: "psycopg.errors.Diagnostic") -> bool:
+    if diagnostic.source_function == "exec_stmt_raise":  # A trigger may give its own message any code.
+        return False
+    return bool(diagnostic.statement_position) if state in _ABOUT_SQL_OR_A_VALUE else state.startswith(_ABOUT_NO_ROW)
 
 
 def _postgres_fault(error: "psycopg.Error", what: str) -> Fault:
     if (state := error.sqlstate) is None:
+        # A host or a database may be called "certificates".
+        without_names = re.sub(r"""(["']).*?\1""", "''", str(error))
         for pattern, kind, reason, message in _CONNECTION_CAUSES:
-            if re.search(pattern, str(error), re.IGNORECASE):
+            if re.search(pattern, without_names, re.IGNORECASE):
                 return kind(reason, f"{what}: {message}.")
         if isinstance(error, sys.modules["psycopg"].OperationalError):
             return TransientFault("DatabaseUnavailable", f"{what}: the connection to PostgreSQL failed or was lost.")
         return Fault("DatabaseError", f"{what}: the PostgreSQL driver raised {type(error).__name__}.")
-    said = error.diag.message_primary if state.startswith(_ABOUT_NO_ROW) else type(error).__name__
+    said = error.diag.message_primary if _quotes_no_row(state, error.diag) else type(error).__name__
     message = f"{what}: PostgreSQL says: {said} (SQLSTATE {state})."
     if state.startswith(_TRANSIENT):
         return TransientFault("DatabaseUnavailable", message)

@@ -11,7 +11,7 @@ from tally.api.assignment import Assignment
 from tally.engine.confinement import postgres_options
 from tally.engine.databases import postgres_catalog, postgres_copy, postgres_refusals, postgres_types
 from tally.engine.databases.interface import STAGE, Binding, Dialect, Merge, Refusal, Table, TableColumn, Written
-from tally.engine.drivers import TRANSACTION_SETTINGS, connect_postgres
+from tally.engine.drivers import TRANSACTION_SETTINGS, connect_postgres, driver_faults
 from tally.engine.faults import TransientFault
 from tally.engine.session import Session
 from tally.engine.sql import names, text
@@ -131,9 +131,26 @@ class Postgres:
         return postgres_copy.fetch(self._connection, self._session, statement, types)
 
     def merge_carefully(self, merge: Merge, query: str) -> tuple[Written, list[Refusal]]:
+        # What refuses an insert of no rows, as a trigger on the statement can, is no row's fault.
+        self.change(merge.insert(f"(select {names(merge.names)} from {merge.table.name} where false)"))
         columns = postgres_refusals.text_columns(merge)
         self._restage(
             f"(source_row bigint, {', '.join(f'{column} text' for column in columns)}, place serial) on commit drop"
         )
         self.append(STAGE, ["source_row", *columns], query)
-        return postgres_refusals.merge(self._connection, merge)
+        written, refused = postgres_refusals.merge(self._connection, merge)
+        if any(each.code.startswith("22") for each in refused):
+            self._try_defaults(merge)
+        return written, refused
+
+    def _try_defaults(self, merge: Merge) -> None:
+        """One that fails, as a bigint sequence does in an integer column, looks like bad data in every new row."""
+        defaults = self.select(f"""
+            select attname, format('(%s)::%s', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod))
+            from pg_attrdef join pg_attribute on attrelid = adrelid and attnum = adnum
+            where adrelid = {text(merge.table.name)}::regclass and attgenerated = ''
+        """)
+        for column, default in defaults:
+            if column not in merge.names:
+                with driver_faults(f"The default of {column} in table {merge.table.name}"):
+                    self.select(f"select ({default})::text")

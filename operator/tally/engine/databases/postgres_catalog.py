@@ -16,7 +16,7 @@ _MAX_NAME_BYTES = 63
 _PART = r'"(?:[^"]|"")+"|[^".]+'
 
 _TABLE = """
-    select c.oid, c.oid::regclass::text, c.relkind::text, c.relrowsecurity,
+    select c.oid, c.oid::regclass::text, c.relkind::text, c.relrowsecurity or c.relhasrules,
         exists (select from pg_constraint where conrelid = c.oid and confrelid = c.oid),
         (
             select json_agg((
@@ -30,19 +30,30 @@ _TABLE = """
         )
     from pg_class as c where c.oid = coalesce(to_regclass(%s), to_regclass(%s))
 """
+# Unwraps domains and arrays down to the type inside. Money is followed by zero as lc_monetary has it: money(0,00).
 _COLUMNS = """
-    with recursive typed (number, type, modifier) as (
-        select attnum, atttypid, atttypmod from pg_attribute
+    with recursive typed (number, type, modifier, brackets, not_null, has_default) as (
+        select attnum, atttypid, atttypmod, '', attnotnull, atthasdef or attidentity != '' from pg_attribute
         where attrelid = %(table)s and attnum > 0 and not attisdropped
         union all
-        select number, typbasetype, typtypmod from typed join pg_type on oid = type where typtype = 'd'
+        select number,
+            case typtype when 'd' then typbasetype else typelem end,
+            case typtype when 'd' then typtypmod else modifier end,
+            case typtype when 'd' then brackets else '[]' end,
+            not_null or brackets = '' and typnotnull,
+            has_default or brackets = '' and typdefault is not null
+        from typed join pg_type on oid = type where typtype = 'd' or typcategory = 'A'
     )
-    select attname, format_type(atttypid, atttypmod), format_type(type, modifier),
-        attnotnull and not atthasdef and attidentity = '', attgenerated != '', attidentity = 'a',
+    select attname, format_type(atttypid, atttypmod),
+        case type
+            when 'money'::regtype then 'money(' || substring(0::money::text from '0(?:[^0]0+)?') || ')'
+            else format_type(type, modifier)
+        end || brackets,
+        not_null and not has_default, attgenerated != '', attidentity = 'a',
         exists (select from pg_collation as c where c.oid = attcollation and not collisdeterministic),
         case when typtype = 'e' then array(select enumlabel::text from pg_enum where enumtypid = type) end
     from typed
-    join pg_type on oid = type and typtype != 'd'
+    join pg_type on oid = type and typtype != 'd' and typcategory != 'A'
     join pg_attribute on attrelid = %(table)s and attnum = number
     order by number
 """
@@ -67,14 +78,15 @@ def describe(connection: psycopg.Connection[Any], table: str) -> Table | None:
     folded = ".".join(part if part.startswith('"') else name(part.lower()) for part in _parts(table))
     if not (found := connection.execute(_TABLE, [_as_written(table), folded]).fetchone()):
         return None
-    oid, qualified, kind, row_security, refers_to_itself, unique = found
+    oid, qualified, kind, needs_insert, refers_to_itself, unique = found
     if kind not in ("r", "p"):
         raise Fault("TableUnusable", f"{table} is a view or some other thing that is no table. Name a table.")
     columns = [
         replace(TableColumn(*facts), labels=labels and tuple(labels))
         for *facts, labels in connection.execute(_COLUMNS, {"table": oid})
     ]
-    return Table(qualified, columns, unique or [], refers_to_itself, takes_appends=not row_security)
+    # COPY is refused under row-level security, and passes by a table's rules.
+    return Table(qualified, columns, unique or [], refers_to_itself, takes_appends=not needs_insert)
 
 
 def design(table: str, types: Mapping[str, str], identity: Sequence[str]) -> Table:

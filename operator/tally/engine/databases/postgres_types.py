@@ -1,7 +1,6 @@
 """Which values fit PostgreSQL's types. COPY rounds, and trims spaces, without a word, so Tally decides first."""
 
 import re
-from dataclasses import replace
 
 from tally.engine.databases.interface import Binding, TableColumn
 from tally.engine.sources.convert import TEXT, exact, is_nested
@@ -33,6 +32,7 @@ _FOR_NEW_TABLES = {kind: declared for declared, kind in reversed(_ALIKE.items())
     "BLOB": "bytea",
     "JSON": "jsonb",
 }
+_CUT_TO_BYTES = {"name": 63, '"char"': 1}
 NUMBER = r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,4})? *"
 
 
@@ -52,15 +52,19 @@ def bind(value: str, kind: str, column: TableColumn) -> Binding:
     base = column.base.replace(modifier[0], "") if modifier else column.base
     spelled = as_text(value, kind)
 
-    if base.endswith("[]"):
+    if base.endswith("[]") and kind.endswith("[]"):
         return _array(value, kind, column)
+    if money := re.fullmatch(r"money\(0(.?)(0*)\)", column.base):
+        # The server reads it by its locale, in which a point may separate thousands.
+        binding = _converted(value, kind, f"DECIMAL(19,{len(money[2])})", column)
+        return Binding(column, f"replace({binding.value}::varchar, '.', {text(money[1])})", None, binding.fits)
+    if base in _CUT_TO_BYTES:
+        return Binding(column, spelled, None, f"strlen({spelled}) <= {_CUT_TO_BYTES[base]}")
     if base in ("text", "character varying", "character"):
         fits = None if size is None else f"length({spelled}) <= {size}"
         return Binding(column, spelled, None if base == "character" else TEXT, fits)
     if base == "numeric" and size and 0 <= scale <= size <= 38:
         return _converted(value, kind, f"DECIMAL({size},{scale})", column)
-    if base == "money":
-        return replace(_converted(value, kind, "DECIMAL(19,2)", column), kind=None)
     if base == "numeric":
         fits = f"regexp_full_match({spelled}, {text(NUMBER)})"
         if size:
@@ -79,7 +83,11 @@ def bind(value: str, kind: str, column: TableColumn) -> Binding:
     if base == "bytea":
         blob = exact(value, kind, "BLOB")
         return Binding(column, f"'\\x' || lower(hex({blob}))", TEXT, None if kind == "BLOB" else f"{blob} is not null")
-    if column.labels is not None:
+    if size is not None and base.startswith(("time", "interval", "numeric")):
+        # Text that only the server reads, such as an array literal. It would round what has too many places.
+        excess = rf"\.\d{{{max(scale, 0) if base.startswith('numeric') else size}}}0*[1-9]"
+        return Binding(column, spelled, None, f"not regexp_matches({spelled}, {text(excess)})")
+    if column.labels is not None and not base.endswith("[]"):
         return Binding(column, spelled, TEXT, f"{spelled} in (select unnest([{', '.join(map(text, column.labels))}]))")
     return Binding(column, spelled, None)
 
@@ -90,9 +98,7 @@ def _converted(value: str, kind: str, wanted: str, column: TableColumn) -> Bindi
 
 
 def _array(value: str, kind: str, column: TableColumn) -> Binding:
-    """A list becomes an array literal. Text is taken to be one already."""
-    if not kind.endswith("[]"):
-        return Binding(column, as_text(value, kind), None)
+    """A list becomes an array literal."""
     item = bind("_tally", kind[:-2], TableColumn(column.name, column.declared, column.base.removesuffix("[]")))
     quoted = rf"""coalesce('"' || replace(replace(({item.value})::varchar, '\', '\\'), '"', '\"') || '"', 'NULL')"""
     literal = f"'{{' || array_to_string(list_transform({value}, lambda _tally: {quoted}), ',') || '}}'"

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tally.api.assignment import Confinement
 from tally.engine import sql
 from tally.engine.confinement import postgres_options
-from tally.engine.drivers import TRANSACTION_SETTINGS, connect_postgres, driver_faults
+from tally.engine.drivers import TRANSACTION_SETTINGS, connect_postgres, copy_blocks, driver_faults
 from tally.engine.faults import Fault
 from tally.engine.sources.batch import Batch, column_names, counting, decimal_type, empty_batch
 from tally.engine.sources.csv_reader import parse_csv
@@ -75,8 +75,8 @@ def _read(
     mine = _in_partition(described, manifest_column or "", *partition)
     position = 1
     # The first field keeps a row from being an empty line, or from starting with a byte-order mark.
-    with connection.cursor().copy(f"copy (select null, * from {rows} where {mine}) to stdout (format csv)") as copy:
-        for block in _blocks(copy):
+    with connection.cursor().copy(f"copy (select null, * from {rows} where {mine}) to stdout (format csv)"):
+        for block in copy_blocks(connection, BLOCK_BYTES):
             _, *columns = parse_csv(block, [pa.string(), *carriers], ",", **_AS_COPY_WRITES)
             yield Batch(dict(zip(names, columns, strict=True)), counting(position, len(columns[0])), types=types)
             position += len(columns[0])
@@ -100,15 +100,3 @@ def _own_type(column: psycopg.Column) -> str | None:
     if _kind(column) == "numeric":
         return decimal_type(column.precision or 0, column.scale or 0)
     return _TYPES.get(_kind(column))
-
-
-def _blocks(copy: psycopg.Copy) -> Iterator[bytes]:
-    """COPY sends one row at a time."""
-    block = bytearray()
-    for row in copy:
-        block += row
-        if len(block) >= BLOCK_BYTES:
-            yield bytes(block)
-            block.clear()
-    if block:
-        yield bytes(block)
