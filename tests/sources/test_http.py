@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tally.api.assignment import Confinement
 from tally.cli.sandbox.processes import free_port
 from tally.engine import confinement
-from tally.engine.sources import limits
+from tally.engine.sources import http, limits
 
 CSV = b"id,port\n1,Oslo\n"
 ROWS = [("1", "Oslo")]
@@ -24,7 +24,8 @@ ROWS = [("1", "Oslo")]
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.authorizations.append(self.headers["Authorization"])
-        status, headers, body = self.server.answers[self.path.partition("?")[0]]
+        answer = self.server.answers[self.path.partition("?")[0]]
+        status, headers, body = answer.pop(0) if isinstance(answer, list) else answer
         self.send_response(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, value)
@@ -102,6 +103,10 @@ def test_credentials_go_to_the_named_server_only(read, server, secret, sent):
         ((206, {}, CSV), "DownloadFailed", False),
         ((429, {}, b""), "answered 429", True),
         ((503, {}, b""), "answered 503", True),
+        ((503, {"Retry-After": 0}, b""), "answered 503", True),
+        ((503, {"Retry-After": 3600}, b""), "answered 503", True),
+        ((503, {"Retry-After": "soon"}, b""), "answered 503", True),
+        ((200, {"Transfer-Encoding": "chunked"}, b"%x\r\n%s\r\n" % (len(CSV), CSV)), "cut short", True),
         ((200, {"Content-Length": 1000}, CSV), "cut short", True),
         ((200, {"Content-Encoding": "gzip"}, gzip.compress(CSV)[:-4]), "cut short", False),
         ((200, {"Content-Length": limits.FILE_BYTES + 1}, b""), "LimitExceeded", False),
@@ -122,6 +127,13 @@ def test_a_server_that_is_down_or_silent_is_a_transient_fault(read, server):
     server.answers["/in.csv"] = (200, {"Content-Length": 1000, "X-Stall": 1}, CSV)
     with mock.patch.object(limits, "SILENCE_SECONDS", 0.2):
         assert "in time" in read.fault(url=f"{server.url}/in.csv", transient=True)
+
+
+def test_a_short_wait_that_the_server_asks_for_is_kept(read, server):
+    server.answers["/in.csv"] = [(429, {"Retry-After": 30}, b""), (200, {}, CSV)]
+    with mock.patch.object(http, "time") as clock:
+        assert read(url=f"{server.url}/in.csv").rows == ROWS
+    clock.sleep.assert_called_once_with(30)
 
 
 def test_a_secret_that_cannot_be_used_is_named(read, server):
@@ -147,6 +159,20 @@ def test_s3_verifies_tls_too(read, tls_server):
     assert tls_server.authorizations == [None]
 
 
+@pytest.mark.parametrize("version", ['"1"', '"2"'])
+def test_s3_resumes_a_download_only_of_the_same_version(read, server, version):
+    rest = {"ETag": version, "Content-Range": f"bytes 10-{len(CSV) - 1}/{len(CSV)}"}
+    server.answers["/inbox/in.csv"] = [
+        (200, {"ETag": '"1"', "Content-Length": len(CSV)}, CSV[:10]),
+        (206, rest, CSV[10:]),
+    ]
+    source = {"url": "s3://inbox/in.csv", "s3": {"endpoint": server.url}}
+    if version == '"1"':
+        assert read(**source).rows == ROWS
+    else:
+        assert "cut short" in read.fault(**source, transient=True)
+
+
 def test_a_warm_run_does_not_use_the_operators_netrc(read, server, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login operator password hunter2\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
@@ -160,9 +186,17 @@ def test_a_warm_run_checks_every_host_before_it_connects(read, server):
     warm = {"confinement": Confinement()}
     with mock.patch.object(confinement, "serves_credentials", return_value=True):
         assert "NotAllowed" in read.fault(url=f"{server.url}/in.csv", **warm)
+        assert "NotAllowed" in read.fault(url=f"{server.url.replace('127', '%3127', 1)}/in.csv", **warm)
         assert "NotAllowed" in read.fault(url="s3://inbox/in.csv", s3={"endpoint": server.url}, **warm)
     assert server.authorizations == []
     server.answers["/moved.csv"] = (302, {"Location": "/in.csv"}, b"")
     with mock.patch.object(confinement, "serves_credentials", side_effect=[False, True]):
         assert "NotAllowed" in read.fault(url=f"{server.url}/moved.csv", **warm)
     assert len(server.authorizations) == 1
+
+
+def test_a_warm_run_does_not_connect_to_a_host_that_it_could_not_check(read, server):
+    source = {"url": "s3://inbox/in.csv", "s3": {"endpoint": server.url}, "confinement": Confinement()}
+    with mock.patch.object(confinement.socket, "getaddrinfo", side_effect=OSError):
+        assert "not found" in read.fault(**source, transient=True)
+    assert server.authorizations == []

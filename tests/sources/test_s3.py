@@ -67,6 +67,7 @@ def endpoint(tmp_path_factory):
         ("lines/m03.csv", {"m03.csv": "3"}),
         ("lines/*.csv", {f"m{n:02}.csv": str(n) for n in range(20)}),
         ("lines/**/*.gz", {"old/a b+é#%.csv.gz": "99"}),
+        ("lines/old/**", {"a b+é#%.csv.gz": "99"}),
         ("*/x.csv", {"lines-too/x.csv": "-1"}),
     ],
 )
@@ -94,6 +95,7 @@ def test_an_unreadable_object_holds_back_only_itself(read, endpoint):
         ("inbox/lines/m03.csv", KEYS | {"AWS_SESSION_TOKEN": "hunter2\nx"}, "InvalidCredentials"),
         ("inbox/lines/../m03.csv", KEYS, "InvalidUrl"),
         ("inbox/lines/", KEYS, "InvalidUrl"),
+        ("inbox//lines/*.csv", KEYS, "InvalidUrl"),
         ("inbox/lines/*", KEYS | {"ca.crt": "not a certificate"}, "InvalidCredentials"),
     ],
 )

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from tally.api.assignment import Confinement
-from tally.engine.faults import Fault
+from tally.engine.faults import Fault, TransientFault
 
 _POSTGRES_FILES = {"sslrootcert", "sslcert", "sslkey", "sslcrl"}
 _POSTGRES_HARMLESS = {
@@ -123,12 +123,13 @@ def serves_credentials(address: str) -> bool:
 
 
 def check_host(url: str, confinement: Confinement | None) -> None:
-    """Call before each request, redirected ones included."""
+    """Call before each request, redirected ones included, with the URL as the client will use it."""
     if not confinement:
         return
     try:
         found = socket.getaddrinfo(urlsplit(url).hostname, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError):
-        return  # The request fails in the same way, and says so.
+        # The client might yet make an address of it.
+        raise TransientFault("SourceUnavailable", "the host name was not found") from None
     if any(serves_credentials(str(address[0])) for *_, address in found):
         raise _refusal("a warm run cannot read from a link-local or cloud metadata address")

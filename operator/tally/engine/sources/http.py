@@ -1,10 +1,12 @@
 """Downloads a file over HTTP. A URL may hold a token and the library's errors quote it, so none is passed on."""
 
 import tempfile
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
@@ -33,30 +35,53 @@ def find(url: str, credentials: Mapping[str, str], confinement: Confinement | No
     return File(name, partial(_download, url, credentials, confinement, scratch), remote=True)
 
 
-def _download(url: str, credentials: Mapping[str, str], confinement: Confinement | None, scratch: Path) -> BinaryIO:
-    def check_redirect(response: requests.Response, **_: object) -> None:
-        if response.is_redirect:
-            response.close()
-            target = urljoin(response.url, response.headers["Location"])
-            if urlsplit(target).scheme not in ("https", urlsplit(response.url).scheme):
-                raise Fault("NotAllowed", "the server redirects from HTTPS to HTTP, or to another kind of URL")
-            check_host(target, confinement)
+class _Session(requests.Session):
+    def __init__(self, confinement: Confinement | None) -> None:
+        super().__init__()
+        self._confinement = confinement
 
-    check_host(url, confinement)
-    with requests.Session() as session, tempfile.NamedTemporaryFile("w", dir=scratch) as authority:
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        """Every request passes here, a redirected one too, with its URL in the form that will be used."""
+        check_host(str(request.url), self._confinement)
+        return super().send(request, **options)
+
+
+def _check_redirect(response: requests.Response, **_: object) -> None:
+    if response.is_redirect:
+        response.close()
+        target = urljoin(response.url, response.headers["Location"])
+        if urlsplit(target).scheme not in ("https", urlsplit(response.url).scheme):
+            raise Fault("NotAllowed", "the server redirects from HTTPS to HTTP, or to another kind of URL")
+
+
+def _get(session: requests.Session, url: str, authority: str | None) -> requests.Response:
+    """Asks once more if a busy server names a short wait, which the run's own retries would not sit out."""
+    timeout = (limits.CONNECT_SECONDS, limits.SILENCE_SECONDS)
+    get = partial(session.get, url, stream=True, timeout=timeout, verify=authority)
+    response, wait = get(), None
+    if response.status_code in (requests.codes.too_many_requests, requests.codes.service_unavailable):
+        with suppress(urllib3.exceptions.InvalidHeader):
+            wait = urllib3.Retry().get_retry_after(response.raw)
+    if wait is None or wait > limits.SILENCE_SECONDS:
+        return response
+    response.close()
+    time.sleep(wait)
+    return get()
+
+
+def _download(url: str, credentials: Mapping[str, str], confinement: Confinement | None, scratch: Path) -> BinaryIO:
+    with _Session(confinement) as session, tempfile.NamedTemporaryFile("w", dir=scratch) as authority:
         session.trust_env = not confinement  # The environment has ~/.netrc and a proxy's password.
         session.max_redirects = 10
-        session.hooks["response"].append(check_redirect)
+        session.hooks["response"].append(_check_redirect)
         session.headers["Accept-Encoding"] = "identity"
         if "token" in credentials:
             session.headers["Authorization"] = f"Bearer {credentials['token']}"
         elif "username" in credentials:
             session.auth = HTTPBasicAuth(credentials["username"].encode(), credentials.get("password", "").encode())
         print(credentials.get("ca.crt"), file=authority, flush=True)
-        verify = authority.name if "ca.crt" in credentials else None
         try:
-            timeout = (limits.CONNECT_SECONDS, limits.SILENCE_SECONDS)
-            with session.get(url, stream=True, timeout=timeout, verify=verify) as response:
+            with _get(session, url, authority.name if "ca.crt" in credentials else None) as response:
                 if response.status_code != requests.codes.ok:
                     raise status_fault(response.status_code)
                 # Left undecoded, gzip meets the same checks as a .gz file.

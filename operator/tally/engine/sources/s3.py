@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,7 +16,7 @@ from obstore.store import S3Store
 from tally.api.assignment import Confinement
 from tally.api.datasets import S3Options
 from tally.engine.confinement import check_host, drop_ambient_credentials
-from tally.engine.faults import Fault
+from tally.engine.faults import Fault, TransientFault
 from tally.engine.sources import limits
 from tally.engine.sources.download import connection_fault, save, status_fault
 from tally.engine.sources.files import File, Glob
@@ -34,19 +35,36 @@ _POD_IDENTITY = (
     {"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"},
 )
 _STATUS_OF = {exceptions.PermissionDeniedError: 403, exceptions.UnauthenticatedError: 401, FileNotFoundError: 404}
+# From "Error responses" in S3's reference: the codes for which the status alone would mislead.
+_STALE_TOKEN = (Fault, "AccessDenied", "Renew AWS_SESSION_TOKEN and its keys in the Secret")
+_CODES = {
+    "AccessDenied": (
+        Fault,
+        "AccessDenied",
+        "Check the Secret in credentialsFrom. Without s3:ListBucket, a missing file gets this answer too",
+    ),
+    "AuthorizationHeaderMalformed": (Fault, "DownloadFailed", "Set s3.region to the bucket's region"),
+    "ExpiredToken": _STALE_TOKEN,
+    "InvalidToken": _STALE_TOKEN,
+    "TokenRefreshRequired": _STALE_TOKEN,
+    "InvalidObjectState": (Fault, "DownloadFailed", "The object is archived. Restore it, or narrow the pattern"),
+    "RequestTimeTooSkewed": (TransientFault, "SourceUnavailable", "This machine's clock or the server's is wrong"),
+    "RequestTimeout": (TransientFault, "SourceUnavailable", "The request did not reach it in time"),
+}
 
 
 def find(
     path: str, options: S3Options | None, credentials: Mapping[str, str], confinement: Confinement | None, scratch: Path
 ) -> list[File]:
     bucket, _, key = path.partition("/")
-    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII) or not key or key.endswith("/"):
+    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII) or not key or key != key.strip("/"):
         raise Fault("InvalidUrl", "write the URL as s3://bucket/key, or with a pattern, as s3://bucket/folder/*.csv")
     glob = Glob.of(key)
     with _faults():
         store = _store(bucket, options or S3Options(), credentials, confinement)
         names = glob.select(_list(store, glob)) if glob.is_pattern else glob.parts
-    return [File(name, partial(_download, store, glob.folder + name, scratch), remote=True) for name in names]
+    download = partial(_download, store, scratch=scratch, listed=glob.is_pattern)
+    return [File(name, partial(download, glob.folder + name), remote=True) for name in names]
 
 
 def _store(bucket: str, options: S3Options, credentials: Mapping[str, str], confinement: Confinement | None) -> S3Store:
@@ -68,6 +86,7 @@ def _store(bucket: str, options: S3Options, credentials: Mapping[str, str], conf
         if not url or int(url[1] or 0) > 65535:
             raise Fault("InvalidUrl", "write s3.endpoint as https://host or http://host:port")
         check_host(config["endpoint"], confinement)
+        config["aws_endpoint_url_s3"] = config["endpoint"]  # Else the variable of that name would win.
     client: Any = {
         "allow_http": True,
         "connect_timeout": timedelta(seconds=limits.CONNECT_SECONDS),
@@ -85,13 +104,30 @@ def _list(store: S3Store, glob: Glob) -> Iterator[str]:
         pages = [store.list_with_delimiter(glob.folder)["objects"]]
     else:
         pages = store.list(glob.folder, chunk_size=1000)  # type: ignore[assignment]
-    for page in pages:
-        yield from (each["path"].removeprefix(glob.folder) for each in page if each["path"].startswith(glob.folder))
+    listed = ((each["path"], each["size"]) for page in pages for each in page if each["path"].startswith(glob.folder))
+    for (key, size), (following, _) in pairwise(chain(listed, [("", 0)])):
+        name = key.removeprefix(glob.folder)
+        # A folder's marker is an empty object whose key ends in a slash, and the client drops that slash.
+        if size or (glob.matches(name) and not following.startswith(f"{key}/") and _exists(store, key)):
+            yield name
 
 
-def _download(store: S3Store, key: str, scratch: Path) -> BinaryIO:
+def _exists(store: S3Store, key: str) -> bool:
+    try:
+        store.head(key)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _download(store: S3Store, key: str, *, scratch: Path, listed: bool) -> BinaryIO:
     with _faults():
-        result = store.get(key)
+        try:
+            result = store.get(key)
+        except FileNotFoundError:
+            if listed:
+                raise TransientFault("SourceUnavailable", "it was listed, and gone before it could be read") from None
+            raise
         size = result.meta["size"]
         return save(result.stream(BLOCK_BYTES), size, scratch)
 
@@ -101,8 +137,13 @@ def _faults() -> Iterator[None]:
     try:
         yield
     except (exceptions.InvalidPathError, ValueError):
-        raise Fault("InvalidUrl", "an S3 key cannot have an empty part, . or ..") from None
+        raise Fault(
+            "InvalidUrl", "the key, or one in the folder listed, has //, /./, /../ or a control character. Rename it"
+        ) from None
     except (exceptions.BaseError, FileNotFoundError) as error:
+        if code := next((each for each in _CODES if f"<Code>{each}</Code>" in str(error)), None):
+            kind, reason, advice = _CODES[code]
+            raise kind(reason, f"the server answered {code}. {advice}") from None
         said = re.search(r"status code: (\d{3})", str(error))
         if status := _STATUS_OF.get(type(error)) or (said and int(said[1])) or ("BareRedirect" in str(error) and 301):
             raise status_fault(status) from None
