@@ -41,6 +41,11 @@ class Refused(ApiError):
 class Unavailable(Exception):
     """No usable answer: 429, 5xx, a timeout or a lost connection. A write may or may not have happened."""
 
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """Seconds for which the server asks to be left alone."""
+
 
 class Cluster(Protocol):
     """The Kubernetes API. `kind` is a plural such as "jobruns", "jobs" or "pods".
@@ -59,7 +64,10 @@ class Cluster(Protocol):
     def watch(
         self, kind: str, namespace: str, *, fields: str = "", labels: str = ""
     ) -> AsyncIterator[tuple[str, Json]]:
-        """An ADDED event for each object there is, then changes. Ends within a minute: list and watch again."""
+        """An ADDED event for each object there is, then changes. Ends within a minute: list and watch again.
+
+        It may begin a little in the past.
+        """
 
     def logs(self, namespace: str, pod: str, **options: str) -> AsyncIterator[bytes]:
         """A pod's log in chunks. The options are those of the API, such as follow="true"."""

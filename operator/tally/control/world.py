@@ -60,11 +60,22 @@ def _complain(state: tenacity.RetryCallState) -> None:
         log.warning("A call to the API server keeps failing: %s", state.outcome.exception())
 
 
+class RetryAfter(tenacity.wait.wait_base):
+    """The wait that the server asked for, to go before a backoff's own."""
+
+    def __call__(self, retry_state: tenacity.RetryCallState) -> float:
+        error = retry_state.outcome and retry_state.outcome.exception()
+        return error.retry_after if isinstance(error, Unavailable) else 0
+
+
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:
     """Repeats an API call until the server takes it. A refusal counts as passing: someone can mend the RBAC."""
     try:
         return await call()
-    except (Unavailable, Refused):
+    except Unavailable as error:
+        if error.retry_after:
+            await asyncio.sleep(error.retry_after)
+    except Refused:
         pass
 
     async def again() -> T:
@@ -72,7 +83,7 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
 
     retrying = tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type((Unavailable, Refused)),
-        wait=tenacity.wait_random_exponential(multiplier=0.1, max=4),
+        wait=tenacity.wait_random_exponential(multiplier=0.1, max=4) + RetryAfter(),
         before_sleep=_complain,
     )
     return await retrying(again)

@@ -17,6 +17,8 @@ _PLACES = 16
 _PAGE_SIZE = "1000"
 _WATCH_SECONDS = 50
 _CALL = aiohttp.ClientTimeout(total=10)
+# Admission waits 10 s by default for a webhook that is down, and may then go on without it. The server stops at 34 s.
+_ADMISSION = aiohttp.ClientTimeout(total=35, sock_connect=5)
 _PAGE = aiohttp.ClientTimeout(total=70, sock_connect=5)
 _WATCH = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 10, sock_connect=5)
 _LOGS = aiohttp.ClientTimeout(sock_connect=5)
@@ -48,17 +50,17 @@ class Client:
     async def create(self, kind: str, namespace: str, body: Json) -> Json:
         # Parts of a batch Job are the user's own words, and a misspelt field must not be dropped in silence.
         query = {"fieldValidation": "Strict"} if kind == "jobs" else None
-        return await self._call("POST", kind, namespace, body=body, query=query)
+        return await self._call("POST", kind, namespace, body=body, query=query, timeout=_ADMISSION)
 
     async def replace(self, kind: str, body: Json, *, subresource: str = "") -> Json:
         metadata = body["metadata"]
         return await self._call("PUT", kind, metadata["namespace"], metadata["name"], subresource, body=body)
 
     async def patch(self, kind: str, namespace: str, name: str, changes: Json) -> Json:
-        return await self._call("PATCH", kind, namespace, name, body=changes)
+        return await self._call("PATCH", kind, namespace, name, body=changes, timeout=_ADMISSION)
 
     async def delete(self, kind: str, namespace: str, name: str, options: Json | None = None) -> None:
-        await self._call("DELETE", kind, namespace, name, body=options)
+        await self._call("DELETE", kind, namespace, name, body=options, timeout=_ADMISSION)
 
     async def version(self, kind: str, namespace: str | None) -> str:
         """The kind's present resourceVersion."""
@@ -71,13 +73,9 @@ class Client:
         self, kind: str, namespace: str | None, *, fields: str = "", labels: str = ""
     ) -> AsyncIterator[Json]:
         query = {"fieldSelector": fields, "labelSelector": labels}
-        if kind == RUNS and fields:
-            # With an older etcd, a list that names no version has every run decoded: half a minute for 100,000.
-            self._runs_version = self._runs_version or await self.version(RUNS, namespace)
-            query |= {"resourceVersion": self._runs_version, "resourceVersionMatch": "NotOlderThan"}
-        else:
-            query["limit"] = _PAGE_SIZE
-        page = await self._call("GET", kind, namespace, query=query, timeout=_PAGE)
+        page = await self._cached_runs(namespace, query) if kind == RUNS and fields else None
+        query["limit"] = _PAGE_SIZE
+        page = page or await self._call("GET", kind, namespace, query=query, timeout=_PAGE)
         while True:
             for item in page["items"]:
                 yield item
@@ -85,11 +83,22 @@ class Client:
                 return
             page = await self._call("GET", kind, namespace, query=query | {"continue": token}, timeout=_PAGE)
 
+    async def _cached_runs(self, namespace: str | None, query: dict[str, str]) -> Json | None:
+        """With an older etcd, a list that names no version has every run decoded: half a minute for 100,000."""
+        self._runs_version = self._runs_version or await self.version(RUNS, namespace)
+        version = {"resourceVersion": self._runs_version, "resourceVersionMatch": "NotOlderThan"}
+        try:
+            return await self._call("GET", RUNS, namespace, query=query | version, timeout=_PAGE)
+        except rest.CacheBehind:
+            # Such an etcd may tell the cache nothing until a run changes, and none will before this list is read.
+            return None
+
     async def watch(
         self, kind: str, namespace: str, *, fields: str = "", labels: str = ""
     ) -> AsyncIterator[tuple[str, Json]]:
         query = {"watch": "true", "fieldSelector": fields, "labelSelector": labels}
-        query["timeoutSeconds"] = str(_WATCH_SECONDS)
+        # With no version the server waits for its cache to reach etcd's, and fails if a quiet kind's does not.
+        query |= {"resourceVersion": "0", "timeoutSeconds": str(_WATCH_SECONDS)}
         try:
             async with await self._send("GET", rest.path(kind, namespace), None, query, _WATCH) as reply:
                 async for line in reply.content:
@@ -145,10 +154,11 @@ class Client:
             timeout=timeout,
             allow_redirects=False,
             read_bufsize=_EVENT_BUFFER_BYTES if timeout is _WATCH else None,
+            ssl=self._connection.tls,
             server_hostname=self._connection.tls_server_name,
         )
         if reply.status < 300:
             return reply
         self._connection.heard(reply.status)
         async with reply:
-            raise rest.error(reply.status, await reply.read())
+            raise rest.error(reply.status, reply.headers, await reply.read())

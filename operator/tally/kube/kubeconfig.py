@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from kubernetes.client import Configuration
@@ -16,8 +16,14 @@ class NoCluster(Exception):
     """The kubeconfig does not lead to a cluster."""
 
 
-def configure(configuration: Configuration, kubeconfig: str | None, context: str | None) -> str:
-    """Fills in the server and credentials, and returns the default namespace."""
+class Context(NamedTuple):
+    name: str | None
+    """None for a pod's own service account."""
+    namespace: str
+
+
+def configure(configuration: Configuration, kubeconfig: str | None, context: str | None) -> Context:
+    """Fills in the server and credentials."""
     paths = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     try:
         files: Any = KubeConfigMerger(paths)  # type: ignore[no-untyped-call]
@@ -25,7 +31,7 @@ def configure(configuration: Configuration, kubeconfig: str | None, context: str
             if kubeconfig or context or not _POD_NAMESPACE.exists():
                 raise NoCluster(f"There is no kubeconfig at {paths}")
             load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-            return _POD_NAMESPACE.read_text().strip()
+            return Context(None, _POD_NAMESPACE.read_text().strip())
         # Of several files, kubectl takes the first one's current context. The library would take the last one's.
         current = (file.get("current-context") for file in files.config_files.values())
         context = context or next(filter(None, current), None)
@@ -33,7 +39,7 @@ def configure(configuration: Configuration, kubeconfig: str | None, context: str
             raise NoCluster(f"{paths} has no context {context}" if context else f"{paths} has no current context")
         loader: Any = KubeConfigLoader(files.config, context, config_base_path=None)  # type: ignore[no-untyped-call]
         loader.load_and_set(configuration)
-        return str(loader.current_context["context"].get("namespace") or "default")
+        return Context(context, loader.current_context["context"].get("namespace") or "default")
     except (ConfigException, OSError) as error:
         raise NoCluster(f"{paths} cannot be used ({error})") from error
     except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:

@@ -15,7 +15,7 @@ import aiohttp
 from tally.api.base import Json
 from tally.api.job import JobStatus
 from tally.control.controller import Controller
-from tally.control.ports import JOBS, RUNS, ApiError, NotFound, Unavailable
+from tally.control.ports import JOBS, RUNS, ApiError, Unavailable
 from tally.control.world import World
 from tally.executors.pods import PodExecutor
 from tally.executors.routing import Routing
@@ -26,6 +26,7 @@ from tally.kube.client import Client
 from tally.kube.connection import Connection
 from tally.kube.lease import Lease
 from tally.kube.metrics import Metrics
+from tally.kube.rest import NotServed
 from tally.kube.spec_check import SpecChecker
 from tally.kube.watches import Watches
 
@@ -117,7 +118,7 @@ class Replica:
                 installed,
                 group.create_task(self._watch(installed)),
                 group.create_task(self._pool.maintain()),
-                group.create_task(self._connection.keep_token_fresh()),
+                group.create_task(self._connection.keep_credentials_fresh()),
             ]
             await self._stopping.wait()
             # The Lease goes first: the standby need not wait for the rest to wind down.
@@ -134,7 +135,7 @@ class Replica:
                     await self._cluster.version(kind, self._options.namespace)
                 return
             except (ApiError, Unavailable) as error:
-                missing = isinstance(error, NotFound) or str(error) == "HTTP 404"
+                missing = isinstance(error, NotServed)
                 advice = ". If the CRDs are missing, run: tally crds | kubectl apply -f -" if missing else ""
                 log.warning("Cannot list Tally's resources: %s%s", error, advice)
                 await asyncio.sleep(2)

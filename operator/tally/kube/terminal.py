@@ -17,6 +17,10 @@ from tally.kube import rest
 from tally.kube.kubeconfig import authorization, configure
 
 _WATCH_SECONDS = 30
+# As kubectl does, a call is repeated when the answer has a Retry-After: the server is busy, or is filling a cache.
+_WHEN_ASKED = urllib3.Retry(
+    10, connect=False, read=False, other=0, redirect=False, allowed_methods=None, raise_on_status=False
+)
 
 
 class NotInstalled(Exception):
@@ -38,8 +42,8 @@ class Client:
     @cached_property
     def _connection(self) -> _Connection:
         """Made on first use: a command that reads only a ledger needs no cluster."""
-        configuration = Configuration(retries=False)
-        namespace = configure(configuration, self._kubeconfig, self._context)
+        configuration = Configuration(retries=_WHEN_ASKED)
+        namespace = configure(configuration, self._kubeconfig, self._context).namespace
         return _Connection(configuration, RESTClientObject(configuration).pool_manager, namespace)
 
     @property
@@ -70,17 +74,29 @@ class Client:
 
     def changes(self, kind: str, body: Json, seconds: int = _WATCH_SECONDS) -> Iterator[Json]:
         """The versions of an object that follow `body`, for at most this long. NotFound once it is deleted."""
-        name = body["metadata"]["name"]
+        metadata = body["metadata"]
+        try:
+            yield from self._watch(kind, metadata["name"], metadata["resourceVersion"], seconds)
+        except Unavailable:
+            # The server soon forgets what followed the version of an object that stands still. A list's is recent.
+            listed = self._call("GET", self._url(kind, query={"fieldSelector": f"metadata.name={metadata['name']}"}))
+            if [each["metadata"]["uid"] for each in listed["items"]] != [metadata["uid"]]:
+                raise NotFound(f"{metadata['name']} was deleted") from None
+            yield listed["items"][0]
+            yield from self._watch(kind, metadata["name"], listed["metadata"]["resourceVersion"], seconds)
+
+    def _watch(self, kind: str, name: str, version: str, seconds: int) -> Iterator[Json]:
         query = {
             "watch": "true",
             "fieldSelector": f"metadata.name={name}",
-            "resourceVersion": body["metadata"]["resourceVersion"],
+            "resourceVersion": version,
             "timeoutSeconds": str(min(seconds, _WATCH_SECONDS)),
         }
         with self._request("GET", self._url(kind, query=query)) as reply:
             for event in map(json.loads, reply):
-                # ERROR says that the version is too old to follow on from.
-                yield self.get(kind, name) if event["type"] == "ERROR" else event["object"]
+                if event["type"] == "ERROR":
+                    raise Unavailable(event["object"].get("message", "the watch failed"))
+                yield event["object"]
                 if event["type"] == "DELETED":
                     raise NotFound(f"{name} was deleted")
 
@@ -115,6 +131,5 @@ def _error(reply: urllib3.BaseHTTPResponse) -> Exception:
     """Two answers that the operator waits out are final for a person."""
     if reply.status == 401:
         return Refused("your credentials are not valid", reply.status)
-    if reply.status == 404 and b'"name"' not in reply.data:
-        return NotInstalled()
-    return rest.error(reply.status, reply.data)
+    error = rest.error(reply.status, reply.headers, reply.data)
+    return NotInstalled() if isinstance(error, rest.NotServed) else error

@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from itertools import count
 from typing import Any, NoReturn, Protocol, cast
 
 import aiohttp
@@ -113,9 +114,13 @@ class Watches:
 
     def _registry(self) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
+        logins = count()
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
+            if next(logins):
+                # After a 401 Kopf logs in and asks again, without pause or limit.
+                await asyncio.sleep(1)
             session = self._connection.session(self._overhear)
             return kopf.AiohttpSession(server=self._connection.server, aiohttp_session=session)
 
