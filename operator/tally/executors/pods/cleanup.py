@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from tally.api.base import Json
-from tally.control.ports import Clock, Cluster, NotFound
+from tally.control.ports import Clock, Cluster, NotFound, Refused
 from tally.executors.pods import causes
 
 # The run's final write comes after its release. If the operator dies between the two, its successor must still find
@@ -12,6 +12,8 @@ from tally.executors.pods import causes
 LINGER_SECONDS = 30
 _DEAD_NODE_SECONDS = 30
 _POLL_SECONDS = 0.25
+# Without a policy, deleting a Job leaves its pods running.
+_WITH_PODS = {"propagationPolicy": "Background"}
 
 
 async def clear_away(cluster: Cluster, clock: Clock, namespace: str, labels: str, *, keep_logs: bool) -> None:
@@ -33,13 +35,18 @@ async def clear_away(cluster: Cluster, clock: Clock, namespace: str, labels: str
 async def _stop(cluster: Cluster, job: Json, pods: list[Json], *, keep_logs: bool) -> None:
     namespace, name = job["metadata"]["namespace"], job["metadata"]["name"]
     if not causes.job_ended(job) and sum(map(causes.started, pods)) < job["spec"]["completions"]:
-        # It might yet start a pod. Without a policy, deleting a Job leaves its pods running.
-        await cluster.delete("jobs", namespace, name, {"propagationPolicy": "Background"})
+        # It might yet start a pod.
+        await cluster.delete("jobs", namespace, name, _WITH_PODS)
         return
-    for pod in filter(causes.runs_anything, pods):
-        # Unlike deleting the pod, this keeps its log.
-        with suppress(NotFound):
-            await cluster.patch("pods", namespace, pod["metadata"]["name"], {"spec": {"activeDeadlineSeconds": 1}})
+    try:
+        for pod in filter(causes.runs_anything, pods):
+            # Unlike deleting the pod, this keeps its log.
+            with suppress(NotFound):
+                await cluster.patch("pods", namespace, pod["metadata"]["name"], {"spec": {"activeDeadlineSeconds": 1}})
+    except Refused:
+        # By a policy, or by a quota whose scope is pods with a deadline. Stopping matters more than the log.
+        await cluster.delete("jobs", namespace, name, _WITH_PODS)
+        return
     if not keep_logs:
         await cluster.patch("jobs", namespace, name, {"spec": {"ttlSecondsAfterFinished": LINGER_SECONDS}})
 

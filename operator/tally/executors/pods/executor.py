@@ -8,8 +8,9 @@ from tenacity import retry, retry_if_exception_type, wait_random_exponential
 
 from tally.api.base import Json
 from tally.api.pod import Pod
-from tally.api.report import Report
+from tally.api.report import Failure, Report
 from tally.control.ports import ApiError, Attempt, Clock, Cluster, Conflict, NotFound, Progress, Refused, Unavailable
+from tally.control.world import RetryAfter
 from tally.executors.pods import causes
 from tally.executors.pods.causes import Obstacle
 from tally.executors.pods.cleanup import clear_away
@@ -18,7 +19,9 @@ from tally.executors.pods.supervisor import Supervisor
 from tally.executors.pods.template import RUN_UID_LABEL, SpecTooLarge, batch_job, job_name
 
 _log = logging.getLogger(__name__)
-_until_answered = retry(retry=retry_if_exception_type((Unavailable, Conflict)), wait=wait_random_exponential(0.2, 5))
+_until_answered = retry(
+    retry=retry_if_exception_type((Unavailable, Conflict)), wait=wait_random_exponential(0.2, 5) + RetryAfter()
+)
 
 
 class PodExecutor:
@@ -33,7 +36,7 @@ class PodExecutor:
     async def execute(self, attempt: Attempt, progress: Progress) -> Report:
         log = logging.LoggerAdapter(_log, {"namespace": attempt.namespace, "job": attempt.job, "run": attempt.run})
         patience = Patience((attempt.spec.pod or Pod()).pending_timeout_seconds)
-        while isinstance(job := await self._adopt_or_create(attempt), Obstacle):
+        while isinstance(job := await self._adopt_or_create(attempt, progress), Obstacle):
             if patience.exhausted_by(job):
                 return Report(error=job.failure)
             progress.waiting(job.failure)
@@ -53,7 +56,7 @@ class PodExecutor:
             _log.warning("Could not stop the pods of run %s: %s", run_uid, error, extra={"namespace": namespace})
 
     @_until_answered
-    async def _adopt_or_create(self, attempt: Attempt) -> Json | Obstacle:
+    async def _adopt_or_create(self, attempt: Attempt, progress: Progress) -> Json | Obstacle:
         try:
             # Looks first, since a full quota refuses a Job before the API server says that it exists already.
             with suppress(NotFound):
@@ -68,6 +71,10 @@ class PodExecutor:
             return causes.refusal(str(error), invalid=error.status in (400, 422))
         except NotFound as error:
             return causes.refusal(str(error))
+        except Unavailable as error:
+            # An admission webhook that is down gives a 500, while the rest of the API works.
+            progress.waiting(Failure(reason="JobNotCreated", message=str(error)))
+            raise
 
     async def _create(self, attempt: Attempt) -> Json:
         """A request that is under way outlives a cancellation, and `release` waits for it so as not to miss the Job."""
