@@ -231,3 +231,26 @@ spec:
             - {name: scratch, mountPath: /tmp}
       volumes:
         - {name: scratch, emptyDir: {}}
+---
+# Source: tally/templates/flow-schema.yaml
+# Otherwise a renewal queues with every service account's calls, and a busy API server costs the leader its Lease.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: tally-lease
+  labels:
+    app.kubernetes.io/name: tally
+    app.kubernetes.io/instance: "tally"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: "tally", namespace: "tally-system"}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, update, watch]
+          namespaces: ["tally-system"]

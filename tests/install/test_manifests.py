@@ -2,13 +2,16 @@
 
 import subprocess
 import tomllib
+from contextlib import closing
 
 import pytest
 import yaml
 
 from manifests import generate
 from tally.cli.sandbox.control_plane import ControlPlane
+from tally.cli.sandbox.operator_process import Operator
 from tests.support.api import Api
+from tests.support.waiting import eventually
 
 OPERATOR = "system:serviceaccount:tally-system:tally"
 
@@ -112,3 +115,26 @@ def test_optional_values_reach_the_resources():
     pod = by_kind["Deployment"]["spec"]["template"]["spec"]
     assert pod["nodeSelector"] == {"pool": "system"}
     assert {"name": "data", "persistentVolumeClaim": {"claimName": "files"}} in pod["volumes"]
+
+
+def test_the_lease_does_not_queue_with_other_calls(plane, helm):
+    helm("install", "tally", generate.CHART)
+    token = plane.kubectl("create", "token", "tally", "-n", generate.NAMESPACE).stdout.strip()
+
+    def priority_of(kind):
+        with plane.session() as http:
+            reply = http.put(
+                Api(plane, generate.NAMESPACE).url(kind, "tally"), headers={"Authorization": f"Bearer {token}"}
+            )
+        return reply.headers["X-Kubernetes-PF-PriorityLevel-UID"]
+
+    uid = plane.kubectl("get", "prioritylevelconfiguration", "leader-election", "-o", "jsonpath={.metadata.uid}").stdout
+    eventually(lambda: priority_of("leases") == uid)
+    assert priority_of("jobruns") != uid
+
+
+def test_the_operator_says_that_the_crds_are_missing(plane, tmp_path):
+    plane.kubectl("delete", "crd", "--all")
+    with closing(Operator(plane.kubeconfig, None, tmp_path)) as operator:
+        operator.start(wait=False)
+        eventually(lambda: "tally crds | kubectl apply" in operator.log)
