@@ -45,9 +45,9 @@ class Reader:
             secrets={"access": {key: value.encode() for key, value in (secret or {}).items()}},
             confinement=confinement,
         )
-        db, scratch = self.session.db, self.session.scratch
+        db = self.session.db
         db.execute("drop table if exists t")
-        loaded = load(db, DataSet(**spec), "t", label="source", assignment=assignment, scratch=scratch, **options or {})
+        loaded = load(self.session, DataSet(**spec), "t", label="source", assignment=assignment, **options or {})
         values = ", ".join(f"{sql.name(each)}::varchar" for each in loaded.columns)
         rows = db.execute(f"select {FILE}, {LINE}, {MALFORMED}, {INVALID}, {values} from t order by {ROW}").fetchall()
         sound = [row for row in rows if row[2] is None]

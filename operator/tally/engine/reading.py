@@ -16,12 +16,11 @@ def read_source(session: Session, assignment: Assignment, progress: Callable[[in
     reconcile = assignment.reconcile
     manifest = reconcile.manifest_column
     return load(
-        session.db,
+        session,
         reconcile.source,
         LOADED,
         label="source",
         assignment=assignment,
-        scratch=session.scratch,
         manifest_column=FILE if manifest and manifest.lower() == FILE else manifest,
         key=reconcile.key,
         partition=(assignment.partition, assignment.partitions),
@@ -36,7 +35,7 @@ def read_references(session: Session, assignment: Assignment) -> dict[str, Refer
     for each in assignment.reconcile.references:
         table, label = f"_tally_reference_{each.name}", f"reference {each.name}"
         key = assignment.reconcile.key if each.name.lower() in compared else ()
-        loaded = load(db, each, table, label=label, assignment=assignment, scratch=session.scratch, key=key)
+        loaded = load(session, each, table, label=label, assignment=assignment, key=key)
         size, unreadable = db.execute(f"""
             create view {name(each.name)} as select {names([*loaded.columns, FILE])} from {table};
             select count(*), min_by(({FILE}, {LINE}, {INVALID}), {ROW}) filter (not ({WELL_TYPED})) from {table}

@@ -112,8 +112,8 @@ class _Attempt:
         loaded = read_source(session, assignment, self._reading)
         references = read_references(session, assignment)
         shape = Shape.of(reconcile, loaded.columns)
-        if self._rows_read + sum(each.size for each in references.values()) < _FEW_ROWS:
-            session.expect_few_rows()
+        if self._rows_read + sum(each.size for each in references.values()) >= _FEW_ROWS:
+            session.expect_many_rows()
         manifests = Manifests(db, shape, loaded, assignment)
         target = None
         # A source with no rows may not know its columns, as in the JSON `[]`: it shapes no table and fails no rule.

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
@@ -37,12 +37,27 @@ class Session:
     cores: int
     """As DuckDB counts them, which heeds a container's CPU limit."""
     locked: bool = False
+    _settings: dict[str, str] = field(default_factory=dict)
+    """As last set, and shared with each fresh session: a change of threads takes as long as a small query."""
+    _threads: int = 1
+
+    def _set(self, **settings: str) -> None:
+        if changes := settings.items() - self._settings.items():
+            self.db.execute(";".join(f"set {name} = {value}" for name, value in changes))
+            self._settings |= settings
 
     def resize(self, memory_bytes: int) -> None:
         """`memory_bytes` is for the whole process. DuckDB counts only its buffers, and overshoots by about a third."""
         limit = max(_LEAST_BYTES, (memory_bytes - _OUTSIDE_DUCKDB_BYTES) * 2 // 3)
-        threads = max(1, min(self.cores, limit // _BYTES_PER_THREAD))
-        self.db.execute(f"set memory_limit = '{limit}B'; set threads = {threads}")
+        self._threads = max(1, min(self.cores, limit // _BYTES_PER_THREAD))
+        self._set(memory_limit=f"'{limit}B'")
+
+    def expect_few_rows(self) -> None:
+        """As a session does at first. Waking threads, and planning with great care, take longer than such work."""
+        self._set(threads="1", disabled_optimizers=text(_FOR_MANY_ROWS))
+
+    def expect_many_rows(self) -> None:
+        self._set(threads=str(self._threads), disabled_optimizers="''")
 
     def lock(self) -> None:
         """From here on SQL reaches no network and no file outside the scratch folder."""
@@ -62,11 +77,8 @@ class Session:
             db.execute("attach ':memory:' as _tally_attempt; use _tally_attempt")
             yield replace(self, db=db, scratch=Path(folder))
         with suppress(duckdb.FatalException):
-            self.db.execute("detach _tally_attempt; set disabled_optimizers = ''")
-
-    def expect_few_rows(self) -> None:
-        """Then waking threads, and planning with great care, would take longer than the work."""
-        self.db.execute(f"set threads = 1; set disabled_optimizers = '{_FOR_MANY_ROWS}'")
+            self.db.execute("detach _tally_attempt")
+            self.expect_few_rows()
 
     def csv(self, path: Path, types: Mapping[str, str]) -> str:
         """A FROM item for a scratch file that a database wrote, where only an unquoted empty field is NULL."""
@@ -95,6 +107,7 @@ def open_session(memory_bytes: int = 1 << 30) -> Iterator[Session]:
             cores = db.execute(f"{_ALWAYS}; select current_setting('threads')").fetchall()[0][0]
             session = Session(db, scratch, cores)
             session.resize(memory_bytes)
+            session.expect_few_rows()
             yield session
 
 

@@ -25,7 +25,13 @@ from tally.engine.run import Watcher, run
 from tally.engine.session import Session, open_session
 
 TERMINATION_LOG = Path("/dev/termination-log")
-_LAZY_MODULES = ("databases.postgres", "databases.sqlite", "sources.postgres_reader", "sources.sqlite_reader")
+_LAZY_MODULES = (
+    "databases.postgres",
+    "databases.sqlite",
+    "sources.http",
+    "sources.postgres_reader",
+    "sources.sqlite_reader",
+)
 _REHEARSAL = {
     "namespace": "-",
     "job": "-",

@@ -58,9 +58,13 @@ def _is_pattern(db: duckdb.DuckDBPyConnection, pattern: str) -> bool:
     return "%" in pattern
 
 
+def has_decimal_comma(kind: str, data_set: DataSet) -> bool:
+    return bool(data_set.csv and data_set.csv.decimal_separator == "," and convert.is_number(kind))
+
+
 def with_decimal_point(value: str, kind: str, wanted: str, data_set: DataSet) -> str:
     """SQL for a value of type `kind`, respelled if it is text with a decimal comma that is to become a number."""
-    if data_set.csv and data_set.csv.decimal_separator == "," and kind == TEXT and convert.is_number(wanted):
+    if kind == TEXT and has_decimal_comma(wanted, data_set):
         return f"replace(replace({value}, '.', '?'), ',', '.')"  # A point may mark thousands, so it must not fit.
     return value
 

@@ -68,14 +68,17 @@ class _Parser:
         header = self._header
         if not block.endswith(_LINE_ENDS) or (header.text and header.text in block):
             return None
-        if b'"' in block and (header.spaced or not self._grammar.sound_quotes.fullmatch(block)):
+        quoted = b'"' in block
+        if quoted and (header.spaced or not self._grammar.sound_quotes.fullmatch(block)):
             return None
         try:
             columns = self._parse(block)
         except pa.ArrowInvalid:
             return None
         count = len(columns[0])
-        if count != count_lines(block) or any(each.null_count < count for each in columns[len(header.names) :]):
+        if quoted and count != count_lines(block):
+            return None
+        if any(each.null_count < count for each in columns[len(header.names) :]):
             return None
         may_hide_blank = "" not in self._null_values or all(each.null_count for each in columns[1:])
         if may_hide_blank and self._grammar.blank_line.search(b"\n" + block):
@@ -115,18 +118,22 @@ class _Parser:
             block = b"".join(self._grammar.unspaced_field.findall(block))
         elif self._header.spaced:
             block = block.replace(f"{self._header.delimiter} ".encode(), self._header.delimiter.encode())
-        if block.startswith(_BOM):
-            block = b"\n" + block  # Arrow would drop the mark, which here is part of a value.
         types = [pa.string()] * (len(self._header.names) + self._header.padding)
         return parse_csv(block, types, self._header.delimiter, null_values=self._null_values)
 
 
 def parse_csv(block: bytes, types: list[pa.DataType], delimiter: str, **conversion: object) -> list[pa.Array]:
+    """An empty line is a row too, so that without quotes there are as many rows as lines."""
     names = [str(at) for at in range(len(types))]
+    marked = block.startswith(_BOM)
+    if marked:
+        block = b"\n" + block  # Arrow would drop the mark, which here is part of a value.
     table = pyarrow.csv.read_csv(
         pa.BufferReader(block),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=int(marked), use_threads=False, block_size=len(block) + 1
+        ),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)), strings_can_be_null=True, check_utf8=False, **conversion
         ),

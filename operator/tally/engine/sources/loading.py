@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import duckdb
 
@@ -11,11 +10,13 @@ from tally.api.assignment import Assignment
 from tally.api.datasets import DataSet
 from tally.engine import sql
 from tally.engine.faults import Fault
+from tally.engine.session import Session
 from tally.engine.sources.batch import Batch, column_names, empty_batch
 from tally.engine.sources.columns import FILE, check, header_of
 from tally.engine.sources.computed import compute
 from tally.engine.sources.files import find
 from tally.engine.sources.inputs import url_of
+from tally.engine.sources.pacing import paced
 from tally.engine.sources.partition import partition_of
 from tally.engine.sources.reading import Reading, check_present, naming
 from tally.engine.sources.table import Table
@@ -43,23 +44,23 @@ class Loaded:
 
 
 def load(
-    db: duckdb.DuckDBPyConnection,
+    session: Session,
     data_set: DataSet,
     table: str,
     *,
     label: str,
     assignment: Assignment,
-    scratch: Path,
     manifest_column: str | None = None,
     key: Sequence[str] = (),
     partition: tuple[int, int] = (0, 1),
     progress: Callable[[int], None] = lambda rows: None,
 ) -> Loaded:
-    """Creates the table. `db` must be locked already, since it evaluates the user's expressions.
+    """Creates the table. The session must be locked already, since it evaluates the user's expressions.
 
     Rows of other partitions are left out where that saves reading them, so the caller still has to filter.
     `progress` gets the number of rows so far, on any thread.
     """
+    db = session.db
     described = {FILE, *(column.name.lower() for column in data_set.columns)}
     needs = [each for each in (*key, manifest_column) if each and each.lower() not in described]
     required = {each.lower(): each for each in needs} | {
@@ -80,7 +81,7 @@ def load(
         if data_set.sql:
             batches = _query(data_set, assignment, required, manifest_column, partition)
         else:
-            files = find(data_set, assignment, scratch)
+            files = find(data_set, assignment, session.scratch)
             if manifest_column == FILE:
                 index, count = partition
                 mine = [file for file in files if partition_of(file.name, count) == index]
@@ -89,8 +90,8 @@ def load(
                 others = [] if mine else [file.name for file in files]
             batches = reading.batches(files) if files else _no_rows(list(required.values()))
         try:
-            with closing(batches):
-                target.fill(reporting(batches))
+            with closing(batches), closing(paced(batches, session)) as coming:
+                target.fill(reporting(coming))
             if reading.unreadable or others:
                 target.forget([*reading.unreadable, *others], keep=set().union(*reading.headers.values()))
             target.complete(needs)

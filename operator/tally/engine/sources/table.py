@@ -10,7 +10,7 @@ import pyarrow as pa
 from tally.api.datasets import Column, DataSet
 from tally.engine import sql
 from tally.engine.faults import Fault
-from tally.engine.sources import limits
+from tally.engine.sources import limits, plain
 from tally.engine.sources.batch import Batch, counting
 from tally.engine.sources.columns import (
     FILE,
@@ -20,6 +20,7 @@ from tally.engine.sources.columns import (
     RESERVED,
     ROW,
     fitted,
+    has_decimal_comma,
     header_of,
     misfits,
     storable,
@@ -41,6 +42,8 @@ class _Found:
     arrow: pa.DataType
     own_type: str | None
     may_hold_nul: bool = False
+    fitted_as: str | None = None
+    """Its type, while every value so far has taken the short cut to it."""
 
 
 class _Stream:
@@ -100,12 +103,7 @@ class Table:
         """The batch with every column seen so far, in the order in which they were first seen."""
         arrays, count = {}, len(batch.lines)
         for header, array in batch.columns.items():
-            key = header.lower()
-            arrays[key], known = array, self._found.get(key)
-            if not known or known.arrow != array.type:
-                self._found[key] = _Found(known.header if known else header, array.type, batch.types.get(header))
-            if not self._found[key].may_hold_nul and _may_hold_nul(array):
-                self._found[key] = replace(self._found[key], may_hold_nul=True)
+            arrays[header.lower()] = self._take(header, array, batch.types.get(header))
         limits.check_columns(len(self._found))
         columns = [arrays[key] if key in arrays else pa.nulls(count, each.arrow) for key, each in self._found.items()]
         malformed = pa.nulls(count, pa.string()) if batch.malformed is None else batch.malformed
@@ -116,9 +114,34 @@ class Table:
             [*(f"raw{at}" for at in range(len(columns))), FILE, LINE, ROW, MALFORMED],
         )
 
+    def _take(self, header: str, array: pa.Array, own_type: str | None) -> pa.Array:
+        """Notes what the statement must expect of the column, and returns the values that it is to get."""
+        key = header.lower()
+        known = self._found.get(key)
+        kind = known.fitted_as if known else self._short_cut(key, own_type)
+        if kind and array.type == pa.string() and (values := plain.values(array, kind)) is not None:
+            self._found[key] = known or _Found(header, values.type, own_type, fitted_as=kind)
+            return values
+        if not known or known.arrow != array.type or known.fitted_as:
+            self._found[key] = _Found(known.header if known else header, array.type, own_type)
+        if not self._found[key].may_hold_nul and _may_hold_nul(array):
+            self._found[key] = replace(self._found[key], may_hold_nul=True)
+        return array
+
+    def _short_cut(self, header: str, own_type: str | None) -> str | None:
+        """The type that a column's text is to get, if nothing else is asked of it."""
+        if header not in self._declared:
+            return own_type if header != FILE else None
+        column, *others = self._declared[header]
+        kind = type_of(column) or own_type
+        return None if not kind or others or column.format or has_decimal_comma(kind, self._data_set) else kind
+
     def _insert(self) -> None:
-        plain = all(each.arrow == pa.string() for each in self._found.values())
-        carried = [TEXT] * len(self._found) if plain else [storable(each) for each in self._db.table(_VIEW).types]
+        carried = [
+            each.fitted_as or TEXT for each in self._found.values() if each.fitted_as or each.arrow == pa.string()
+        ]
+        if len(carried) < len(self._found):
+            carried = [storable(each) for each in self._db.table(_VIEW).types]
         file, inner, outer, fallible = FILE, ["*"], [], []
         for at, (found, raw_type) in enumerate(zip(self._found.values(), carried, strict=False)):
             raw = f"raw{at}"
