@@ -11,6 +11,7 @@ import pytest
 
 from tally.cli.sandbox.processes import Child, free_port
 from tally.engine.run import Watcher
+from tally.engine.target import Target
 from tests.engine.harness import Database, Job, counts, sampled, typed
 from tests.support.postgres import PASSWORD, unprivileged
 from tests.support.waiting import eventually
@@ -137,6 +138,35 @@ def test_a_role_with_only_the_documented_rights_under_row_level_security(job, db
     db.script(f"grant select, insert, update on lines to {role}")
     assert counts(job.run("id,units\n1,2\n2,1\n3,0\n", skipLimit=1))["accepted"] == 2
     assert db.rows("id, units") == [(1, 2), (2, 1)]
+
+    db.script("""
+        drop policy everything on lines;
+        create policy reading on lines for select using (true);
+        create policy adding on lines for insert with check (true)
+    """)
+    assert "policy for UPDATE" in job.fail("AccessDenied", "id,units\n1,3\n4,1\n").error.message
+    assert counts(job.run("id,units\n1,2\n4,1\n"))["inserted"] == 1
+
+
+def test_a_column_whose_name_postgres_has_cut_is_loaded(job, db):
+    long = "é" * 40
+    db.script(f"create table lines (id bigint primary key, {long} text)")
+    job.run(f"id,units,{long}\n1,1,a\n")
+    assert db.rows(long) == [("a",)]
+
+
+def test_a_row_that_someone_adds_during_the_run_is_updated_and_not_refused(job, db, monkeypatch):
+    db.script("create table lines (id bigint primary key, units integer check (units < 9))")
+    survey = Target.survey
+
+    def then_another_writer(*args):
+        survey(*args)
+        db.script("insert into lines values (5, 7)")
+
+    monkeypatch.setattr(Target, "survey", then_another_writer)
+    rows = "".join(f"{n},{9 if n % 100 == 0 else 1}\n" for n in range(3000))
+    report = job.run(f"id,units\n{rows}", skipLimit=30)
+    assert (report.counts.inserted, report.counts.updated, report.reasons) == (2969, 1, {"TARGET_REFUSED": 30})
 
 
 def test_a_name_that_postgres_would_cut_is_refused(job):

@@ -7,7 +7,7 @@ import re
 import select
 import sqlite3
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -99,11 +99,6 @@ def copy_blocks(connection: "psycopg.Connection[Any]", block_bytes: int) -> Iter
             raise psycopg.errors.error_from_result(result)
     if block:
         yield bytes(block)
-
-
-def copy_out(connection: "psycopg.Connection[Any]", write: Callable[[bytes], object]) -> None:
-    for block in copy_blocks(connection, 1 << 20):
-        write(block)
 
 
 def is_refusal(error: Exception) -> bool:

@@ -31,6 +31,10 @@ def _read_for(column: TableColumn, source: str, shape: Shape) -> str:
     return with_decimal_point(name(source), shape.types[source], "DOUBLE" if column.is_number else TEXT, shape.data_set)
 
 
+def _cut(column: str, size: int | None) -> str:
+    return column.encode()[:size].decode(errors="ignore")
+
+
 def _bind(database: Database, table: Table, shape: Shape) -> dict[str, Binding]:
     """For each source column that the table shares and lets others write."""
     exactly = {column.name: column for column in table.columns}
@@ -38,7 +42,7 @@ def _bind(database: Database, table: Table, shape: Shape) -> dict[str, Binding]:
     return {
         source: database.bind(_read_for(column, source, shape), kind, column)
         for source, kind in shape.types.items()
-        if (column := exactly.get(source) or loosely.get(source.lower()))
+        if (column := exactly.get(source) or loosely.get(_cut(source, database.dialect.name_bytes).lower()))
         and not column.generated
         and (source in shape.identity or not column.numbered)
     }
@@ -195,11 +199,23 @@ class Target:
 
     def write_carefully(self, accepted: str) -> tuple[Written, list[Refusal]]:
         """Slower, but goes on past rows that the database refuses."""
-        query = self._query(self._split(accepted), numbered=True)
-        return self._database.merge_carefully(self._merge, query) if query else (Written(), [])
+        new, doubtful = self._split(accepted)
+        query = self._query([new, doubtful], numbered=True)
+        return self._database.merge_carefully(self._merge, query, all_new=not doubtful) if query else (Written(), [])
 
     def verify(self, accepted: str) -> None:
-        """After a write: makes sure that no row overwrote another whose key only the table takes for the same."""
+        """After a write: makes sure of what the database would let pass without a word."""
+        self._refuse_collisions(accepted)
+        if not self._merge.table.takes_appends:
+            self._database.stage(self._merge.table.name, self._merge.names, self._query([accepted]))
+            if self._database.select(self._merge.barred()):
+                raise Fault(
+                    "AccessDenied",
+                    "Row-level security keeps this role from updating a row that has changed. Add a policy for UPDATE.",
+                )
+
+    def _refuse_collisions(self, accepted: str) -> None:
+        """One row may have overwritten another whose key only the table takes for the same."""
         if lax := [binding.column.name for binding in self._identity if binding.lax]:
             keys = f"select {', '.join(binding.value for binding in self._identity)} from {accepted}"
             self._database.stage(self._merge.table.name, self._merge.identity, keys)

@@ -44,7 +44,7 @@ class Table:
     """The columns of each unique index that covers all rows, in the index's order."""
     refers_to_itself: bool = False
     takes_appends: bool = True
-    """False under row-level security, where PostgreSQL refuses COPY."""
+    """False under row-level security, where PostgreSQL refuses COPY, and with rules, which COPY passes by."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Dialect:
     """Whether any of these quoted columns differs between the rows `stored` and `given`."""
     after_verb: str = ""
     before_values: str = ""
+    name_bytes: int | None = None
+    """A longer name is cut to this when its column is created."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,20 @@ class Merge:
         """Selects the rows that the table has with other values. `ending` is added to the look-up of each."""
         return f"select * from {rows} as given where exists ({self._look_up()} and ({self._differs()}) {ending})"
 
-    def insert(self, rows: str = STAGE, ending: str = "") -> str:
+    def _insert(self, given: str) -> str:
         into = f"{self.table.name} ({names(self.names)}) {self.dialect.before_values}"
-        return f"insert {self.dialect.after_verb} into {into} select {names(self.names)} from {self._new(rows, ending)}"
+        return f"insert {self.dialect.after_verb} into {into} select {names(self.names)} from {given}"
+
+    def append(self, rows: str) -> str:
+        return self._insert(f"{rows} as given")
+
+    def insert(self, rows: str = STAGE, ending: str = "") -> str:
+        """Of the rows that the table lacks."""
+        return self._insert(self._new(rows, ending))
+
+    def barred(self) -> str:
+        """Selects a row if a staged row differs from the table's, and this role may not update that."""
+        return f"{self.changed(STAGE, '')} and not exists ({self._look_up()} for no key update) limit 1"
 
     def update(self, rows: str = STAGE) -> str | None:
         changes = ", ".join(f"{column} = given.{column}" for column in self._others())
@@ -187,5 +200,8 @@ class Database(Protocol):
     def fetch(self, statement: str, types: Mapping[str, str]) -> str | None:
         """A DuckDB FROM clause for the statement's rows, or None if there are none."""
 
-    def merge_carefully(self, merge: Merge, query: str) -> tuple[Written, list[Refusal]]:
-        """Writes the rows that the database takes, and lists the others. The query's first column numbers them."""
+    def merge_carefully(self, merge: Merge, query: str, *, all_new: bool) -> tuple[Written, list[Refusal]]:
+        """Writes the rows that the database takes, and lists the others. The query's first column numbers them.
+
+        `all_new` is a hint: the table had none of the rows a moment ago.
+        """

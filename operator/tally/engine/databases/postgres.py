@@ -37,6 +37,7 @@ class Postgres:
         days_ago=lambda days: f"now() - interval '{days} days'",
         differs=_differs,
         before_values="overriding system value",
+        name_bytes=postgres_catalog.MAX_NAME_BYTES,
     )
 
     def __init__(self, url: str, assignment: Assignment, session: Session) -> None:
@@ -130,7 +131,7 @@ class Postgres:
     def fetch(self, statement: str, types: Mapping[str, str]) -> str | None:
         return postgres_copy.fetch(self._connection, self._session, statement, types)
 
-    def merge_carefully(self, merge: Merge, query: str) -> tuple[Written, list[Refusal]]:
+    def merge_carefully(self, merge: Merge, query: str, *, all_new: bool) -> tuple[Written, list[Refusal]]:
         # What refuses an insert of no rows, as a trigger on the statement can, is no row's fault.
         self.change(merge.insert(f"(select {names(merge.names)} from {merge.table.name} where false)"))
         columns = postgres_refusals.text_columns(merge)
@@ -138,7 +139,7 @@ class Postgres:
             f"(source_row bigint, {', '.join(f'{column} text' for column in columns)}, place serial) on commit drop"
         )
         self.append(STAGE, ["source_row", *columns], query)
-        written, refused = postgres_refusals.merge(self._connection, merge)
+        written, refused = postgres_refusals.merge(self._connection, merge, all_new=all_new)
         if any(each.code.startswith("22") for each in refused):
             self._try_defaults(merge)
         return written, refused

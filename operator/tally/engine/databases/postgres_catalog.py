@@ -12,7 +12,7 @@ from tally.engine.databases.postgres_types import type_for
 from tally.engine.faults import Fault
 from tally.engine.sql import name
 
-_MAX_NAME_BYTES = 63
+MAX_NAME_BYTES = 63
 _PART = r'"(?:[^"]|"")+"|[^".]+'
 
 _TABLE = """
@@ -91,10 +91,10 @@ def describe(connection: psycopg.Connection[Any], table: str) -> Table | None:
 
 def design(table: str, types: Mapping[str, str], identity: Sequence[str]) -> Table:
     for each in (*map(_unquoted, _parts(table)), *types):
-        if len(each.encode()) > _MAX_NAME_BYTES:
+        if len(each.encode()) > MAX_NAME_BYTES:
             raise Fault(
                 "TableUnusable",
-                f"PostgreSQL would cut the name {each} to {_MAX_NAME_BYTES} bytes. "
+                f"PostgreSQL would cut the name {each} to {MAX_NAME_BYTES} bytes. "
                 "Shorten it: a column gets another name under columns, with header.",
             )
     columns = [TableColumn(column, type_for(kind), type_for(kind)) for column, kind in types.items()]

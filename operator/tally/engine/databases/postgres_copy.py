@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import psycopg
 
-from tally.engine.drivers import copy_out
+from tally.engine.drivers import copy_blocks
 from tally.engine.session import Session
 from tally.engine.sql import names, text
 
@@ -78,8 +78,8 @@ def fetch(
     path = session.scratch / f"{uuid4()}.csv"
     cursor = connection.cursor()
     with (
-        path.open("wb", buffering=_CHUNK_BYTES) as file,
+        path.open("wb") as file,
         cursor.copy(f"copy ({statement}) to stdout (format csv)".encode()),
     ):
-        copy_out(connection, file.write)
+        file.writelines(copy_blocks(connection, _CHUNK_BYTES))
     return session.csv(path, types) if path.stat().st_size else None

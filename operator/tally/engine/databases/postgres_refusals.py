@@ -9,53 +9,61 @@ from tally.engine.databases.interface import STAGE, Merge, Refusal, Written
 from tally.engine.drivers import REFUSALS
 from tally.engine.sql import name, text
 
-_FIRST_SPAN = 4096
-_SPLIT = 16
+_LONGEST_SPAN = 4096
+_SPLIT = 4
 _MOST_PASSES = 32
 
-# A span of rows that fails is split, down to single rows. With a foreign key to the table itself, a row may be
-# refused only because its parent comes later, so there the refused rows are tried again while that helps.
+# A span of rows that fails is split, down to single rows. Spans shrink and grow so that about one in four fails, which
+# balances the cost of a statement against that of rows written in vain. With a foreign key to the table itself, a row
+# may be refused only because its parent comes later, so there the refused rows are tried again while that helps.
 _SEARCH = """
 <<_tally>>
 declare
-    firsts integer[]; lasts integer[]; top integer; first integer; last integer; step integer;
-    inserted bigint; updated bigint; one bigint; _tally_given record; refused bigint; at_fault text;
+    firsts integer[]; lasts integer[]; top integer := 0; first integer; last integer; step integer;
+    reached integer := 0; total integer := (select max(place) from {stage}); span real := {span}; whole boolean;
+    inserted bigint := 0; updated bigint := 0; added bigint; changed bigint; one bigint; _tally_given record;
+    refused bigint := -1; at_fault text;
 begin
     for pass in 1..{passes} loop
-        select array_agg(place order by place * (1 - pass % 2 * 2)),
-            array_agg(place + case when pass = 1 then {span} - 1 else 0 end order by place * (1 - pass % 2 * 2)),
-            count(*)
-        into firsts, lasts, top
-        from (
-            select generate_series(1, max(place), {span}) from {stage} having pass = 1
-            union all select place from _tally_outcomes where message is not null
-        ) as starts (place);
-        refused := case when pass = 1 then -1 else top end;
-        delete from _tally_outcomes where message is not null;
-        while top > 0 loop
-            first := firsts[top]; last := lasts[top]; top := top - 1;
+        while top > 0 or reached < total loop
+            whole := top = 0;
+            if whole then
+                first := reached + 1; last := least(reached + span::integer, total); reached := last;
+            else
+                first := firsts[top]; last := lasts[top]; top := top - 1;
+            end if;
             begin
-                updated := 0;
-                {update}
-                {insert};
-                get diagnostics inserted = row_count;
-                insert into _tally_outcomes (added, changed) values (_tally.inserted, _tally.updated);
+                changed := 0;
+                if {all_new} and first < last then
+                    {append};
+                else
+                    {update}
+                    {insert};
+                end if;
+                get diagnostics added = row_count;
+                inserted := inserted + added; updated := updated + changed;
+                if whole then span := least(span * 1.25, {span}); end if;
             exception when others then
                 if sqlstate !~ {refusals} then raise; end if;
+                if whole then span := greatest(span / 2, 1); end if;
                 if first = last then
                     get stacked diagnostics at_fault = column_name;
                     insert into _tally_outcomes (place, columns, code, message)
                     values (first, nullif(at_fault, ''), sqlstate, sqlerrm);
                 else
-                    step := greatest(1, (last - first + 1) / {split});
-                    for start in reverse last - step + 1 .. first by step loop
-                        top := top + 1; firsts[top] := start; lasts[top] := start + step - 1;
+                    step := (last - first) / {split} + 1;
+                    for start in reverse first + (last - first) / step * step .. first by step loop
+                        top := top + 1; firsts[top] := start; lasts[top] := least(start + step - 1, last);
                     end loop;
                 end if;
             end;
         end loop;
-        exit when (select count(message) from _tally_outcomes) in (0, refused);
+        select array_agg(place order by place * (pass % 2 * 2 - 1)), count(*) into firsts, top from _tally_outcomes;
+        exit when top in (0, refused) or pass = {passes};
+        lasts := firsts; refused := top;
+        delete from _tally_outcomes;
     end loop;
+    insert into _tally_outcomes (added, changed) values (_tally.inserted, _tally.updated);
 end
 """
 
@@ -76,7 +84,8 @@ def _uncut(declared: str) -> str:
     return declared
 
 
-def merge(connection: psycopg.Connection[Any], merge: Merge) -> tuple[Written, list[Refusal]]:
+def merge(connection: psycopg.Connection[Any], merge: Merge, *, all_new: bool) -> tuple[Written, list[Refusal]]:
+    """`all_new` spares the look-ups. Should it be wrong, spans fail on the key, and single rows are looked up."""
     typed = ", ".join(
         f"staged.{staged}::{_uncut(column.declared)} as {name(column.name)}"
         for staged, column in zip(text_columns(merge), merge.columns, strict=True)
@@ -87,13 +96,15 @@ def merge(connection: psycopg.Connection[Any], merge: Merge) -> tuple[Written, l
     update = merge.update(f"(select {', '.join(f'_tally_given.{each} as {each}' for each in map(name, merge.names))})")
     updates = f"""
         for _tally_given in {merge.changed(rows, "offset 0")} loop
-            {update}; get diagnostics one = row_count; updated := updated + one;
+            {update}; get diagnostics one = row_count; changed := changed + one;
         end loop;
     """
     search = "#variable_conflict use_column" + _SEARCH.format(
         stage=STAGE,
         passes=_MOST_PASSES if merge.table.refers_to_itself else 1,
-        span=_FIRST_SPAN,
+        span=_LONGEST_SPAN,
+        all_new=all_new,
+        append=merge.append(rows),
         split=_SPLIT,
         update=updates if update else "",
         insert=merge.insert(rows, "offset 0"),
@@ -110,6 +121,6 @@ def merge(connection: psycopg.Connection[Any], merge: Merge) -> tuple[Written, l
         set local enable_seqscan to default
     """
     connection.execute(statements.encode())
-    written = "select coalesce(sum(added), 0)::bigint, coalesce(sum(changed), 0)::bigint from _tally_outcomes"
+    written = "select added, changed from _tally_outcomes where place is null"
     refused = f"select source_row, columns, code, message from _tally_outcomes join {STAGE} using (place)"
     return Written(*connection.execute(written).fetchall()[0]), [Refusal(*row) for row in connection.execute(refused)]

@@ -155,7 +155,7 @@ class Sqlite:
             csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(self._connection.execute(statement))
         return self._session.csv(path, types) if path.stat().st_size else None
 
-    def merge_carefully(self, merge: Merge, query: str) -> tuple[Written, list[Refusal]]:
+    def merge_carefully(self, merge: Merge, query: str, *, all_new: bool) -> tuple[Written, list[Refusal]]:
         self._restage(merge.table.name, f"0 as _tally_row, {names(merge.names)}")
         self.append(STAGE, ["_tally_row", *merge.names], query)
         self.change(f"create index temp._tally_staged_rows on {STAGE} (_tally_row)")
