@@ -894,6 +894,7 @@ spec:
           status:
             description: What happened. Only the operator writes it.
             default: {}
+            x-kubernetes-map-type: atomic
             properties:
               observedGeneration:
                 default: -1
@@ -1183,6 +1184,7 @@ spec:
           status:
             description: What happened. Only the operator writes it.
             default: {}
+            x-kubernetes-map-type: atomic
             properties:
               counts:
                 properties:

@@ -133,3 +133,27 @@ def test_history_keeps_requested_runs_apart_and_never_prunes_a_named_one(api, op
     assert runs.pop(newest)["metadata"]["ownerReferences"][0]["uid"] == job["metadata"]["uid"]
     (scheduled,) = runs.values()
     assert datetime.fromisoformat(scheduled["spec"]["scheduledAt"]) >= max(ticks(events, "beat"))
+
+
+def test_a_run_keeps_its_other_owners(api, operator):
+    job = api.job("beat")
+    flow = api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "flow"}})["metadata"]
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "flow", "uid": flow["uid"], "controller": True}
+    metadata = {"generateName": "step-", "ownerReferences": [owner]}
+    body = {"apiVersion": job["apiVersion"], "kind": "JobRun", "metadata": metadata, "spec": {"jobName": "beat"}}
+    name = api.create(body)["metadata"]["name"]
+    api.finished(name)
+    owners = api.get("jobruns", name)["metadata"]["ownerReferences"]
+    assert [(each["name"], each["controller"]) for each in owners] == [("flow", True), ("beat", False)]
+
+
+def test_a_label_applied_to_a_ticks_run_can_be_taken_away_after_it_has_ended(api, operator, gate):
+    job = api.job("slow", intervalSeconds=1, reconcile=gate.reconcile)
+    name = in_phase(api, "slow", "RUNNING")
+    edit(api, "slow", enabled=False)
+    run = {"apiVersion": job["apiVersion"], "kind": "JobRun", "metadata": {"name": name}}
+    api.apply(run | {"metadata": {"name": name, "labels": {"looked-at": "yes"}}})
+    gate.open()
+    api.finished(name)
+    api.apply(run)
+    assert api.get("jobruns", name)["metadata"]["labels"] == {"tally.dev/job": "slow"}

@@ -895,6 +895,7 @@ spec:
           status:
             description: What happened. Only the operator writes it.
             default: {}
+            x-kubernetes-map-type: atomic
             properties:
               observedGeneration:
                 default: -1
@@ -1184,6 +1185,7 @@ spec:
           status:
             description: What happened. Only the operator writes it.
             default: {}
+            x-kubernetes-map-type: atomic
             properties:
               counts:
                 properties:

@@ -9,6 +9,8 @@ from tally.api.job import JobSpec, JobStatus
 from tally.api.run import FINAL_PHASES, RunSpec, RunStatus
 
 _UNSUPPORTED = {"title", "$defs", "propertyNames"}
+# With one writer, tracking who manages each field would only slow every write down.
+_WHOLE = {"x-kubernetes-map-type": "atomic"}
 
 
 def _structural(node: Json, definitions: Json) -> Json:
@@ -54,7 +56,7 @@ def _definition(kind: str, short: str, root: Json, spec: Json, status: Json, col
         "metadata": {"type": "object"},
         "spec": {"description": "What is asked for.", **spec},
         # kstatus takes a resource with no status for healthy, so there is one from the start.
-        "status": {"description": "What happened. Only the operator writes it.", "default": {}, **status},
+        "status": {"description": "What happened. Only the operator writes it.", "default": {}, **_WHOLE, **status},
     }
     version = {
         "name": VERSION,

@@ -119,12 +119,13 @@ class JobKeeper:
         cluster, namespace = self._world.cluster, self.job.key.namespace
         try:
             return read_run(await cluster.create(RUNS, namespace, body))
-        except Conflict:
+        except Conflict as conflict:
             # The name did its work as a lock: an earlier try got through, and its reply did not.
             try:
                 return read_run(await cluster.get(RUNS, namespace, body["metadata"]["name"]))
             except NotFound as error:
-                raise Unavailable("the run was deleted as it was being created") from error
+                # Deleted at once, or the conflict was over a quota's count and not the name.
+                raise Unavailable(str(conflict)) from error
         except NotFound as error:
             raise Refused(str(error), 404) from error
 

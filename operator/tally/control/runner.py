@@ -116,7 +116,10 @@ class Runner:
     async def _be_owned(self, job: Job) -> None:
         """So that deleting the job deletes the run. A nicety, which must not hold the run up."""
         if self.run.disposable and self.run.owner_uid is None:
-            owners = [owner_reference(job.key.name, job.revision.uid)]
+            # The patch replaces the whole list, and an object can have only one controller.
+            others = self.run.metadata.get("ownerReferences", [])
+            ours = owner_reference(job.key.name, job.revision.uid)
+            owners = [*others, ours | {"controller": not any(each.get("controller") for each in others)}]
             metadata = {"uid": self.run.uid, "ownerReferences": owners, "labels": {JOB_LABEL: job.key.name}}
             with suppress(ApiError, Unavailable):
                 await self._world.cluster.patch(RUNS, *self.run.key, {"metadata": metadata})

@@ -54,9 +54,9 @@ class Manifests:
             rows = f"from ({everything}) where {MANIFEST} in ({mine})"
         self.size: int = db.execute(f"""
             create table {_PARTS} as
-            select {MANIFEST} as manifest, {FILE if shape.may_have_orphans else "null"} as file, count(*) as size,
-                min({ROW}) as first_row, max({ROW}) as last_row
-            from ({everything}) group by all;
+            select {shape.manifest_text()} as manifest, {FILE if shape.may_have_orphans else "null"} as file,
+                count(*) as size, min({ROW}) as first_row, max({ROW}) as last_row
+            from {LOADED} group by all having count(*) > 0;
             create view {ROWS} as {rows};
             create view source as select {names([*loaded.columns, FILE])} from {ROWS} where {WELL_TYPED};
             select coalesce(sum(size), 0) from {_PARTS}
@@ -82,13 +82,28 @@ class Manifests:
         so_far = "order by manifest != '', first_row nulls first, manifest rows unbounded preceding"
         return f"(sum(size) over ({so_far}) - size) // greatest({BATCH_ROWS}, sum(size) over () // {_MOST_BATCHES} + 1)"
 
-    def judge(self, accepting: str) -> None:
-        """Counts each manifest's bad rows against the limit. Call it again after any change to the rejections."""
-        # A file with no rows was read too, and so was the manifest of rows that have none.
-        empty = ", ".join(map(text, ["", *(self._loaded.files if self._shape.manifest == FILE else ())]))
-        charges = ""
+    def _own(self) -> str:
+        """SQL over `manifest`: whether a row counts against this manifest, and not against all of its file's."""
+        return "manifest != ''" if self._shape.may_have_orphans else "true"
+
+    def _bad_shares(self, accepting: str) -> str:
+        """Gives each bad row its verdict, and returns a query for what they add to their manifests."""
+        self._db.execute(f"""
+            create or replace table {_VERDICTS} as
+            select source_row, manifest, any_value(file) as file,
+                bool_and(waiver is not null) as waived, bool_and({accepting}) as accepted
+            from {REJECTIONS} group by source_row, manifest, row_key
+        """)
+        shares = f"""
+            select manifest,
+                count(*) filter (source_row is not null and not accepted) as rejected,
+                count(*) filter (source_row is null) as missing, missing as weight,
+                count(*) filter (waived) as waived,
+                count(*) filter (not waived and {self._own()}) as bad
+            from {_VERDICTS} group by manifest
+        """
         if self._shape.may_have_orphans:
-            charges = f"""
+            shares += f"""
                 union all by name
                 select part.manifest, orphans.bad, orphans.size as weight
                 from (
@@ -98,27 +113,22 @@ class Manifests:
                 join {_PARTS} as part on part.file is not distinct from orphans.file
                 qualify part.manifest != '' or count(*) over (partition by part.file) = 1
             """
-        own = "manifest != ''" if self._shape.may_have_orphans else "true"
-        rows = self._db.execute(f"""
-            create or replace table {_VERDICTS} as
-            select source_row, manifest, any_value(file) as file,
-                bool_and(waiver is not null) as waived, bool_and({accepting}) as accepted
-            from {REJECTIONS} group by source_row, manifest, row_key;
+        return shares
 
+    def judge(self, accepting: str, *, any_rejections: bool = True) -> None:
+        """Counts each manifest's bad rows against the limit. Call it again after any change to the rejections."""
+        # A file with no rows was read too, and so was the manifest of rows that have none.
+        empty = ", ".join(map(text, ["", *(self._loaded.files if self._shape.manifest == FILE else ())]))
+        bad = f"union all by name {self._bad_shares(accepting)}" if any_rejections else ""
+        rows = self._db.execute(f"""
             create or replace table {MANIFESTS} as
             with shares as (
-                select manifest, size, size * ({own})::integer as weight, first_row, last_row, true as was_read
+                select manifest, size, size * ({self._own()})::integer as weight, first_row, last_row, true as was_read,
+                    0 as rejected, 0 as missing, 0 as waived, 0 as bad
                 from {_PARTS}
                 union all by name
                 select unnest([{empty}]) as manifest, true as was_read
-                union all by name
-                select manifest,
-                    count(*) filter (source_row is not null and not accepted) as rejected,
-                    count(*) filter (source_row is null) as missing, missing as weight,
-                    count(*) filter (waived) as waived,
-                    count(*) filter (not waived and {own}) as bad
-                from {_VERDICTS} group by manifest
-                {charges}
+                {bad}
             ), totals as (
                 select manifest,
                     coalesce(sum(columns('^(size|weight|rejected|missing|waived|bad)$')), 0)::bigint as '\\0',

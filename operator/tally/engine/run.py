@@ -130,7 +130,7 @@ class _Attempt:
         findings.identify()
         waivers = Waivers(findings, reconcile.waivers, datetime.now(UTC).date(), eagerly=manifests.size > 0)
         waivers.apply()
-        manifests.judge(waivers.accepting())
+        manifests.judge(waivers.accepting(), any_rejections=bool(findings.reasons))
 
         if database and target:
             with database.transaction(writes=False):
