@@ -2,7 +2,9 @@
 
 import json
 import math
+import socket
 import statistics
+import struct
 import threading
 import time
 from collections import defaultdict
@@ -21,15 +23,24 @@ from tests.support.postgres import Postgres
 from tests.support.waiting import eventually
 
 SMALL_ROWS = 100
+_SO_TIMESTAMP, _TIMEVAL = 29, struct.Struct("ll")
 
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle_one_request(self):
+        """The kernel tells when the request came, since this thread may have had to wait for the processor."""
+        _, notes, _, _ = self.connection.recvmsg(1, socket.CMSG_SPACE(_TIMEVAL.size), socket.MSG_PEEK)
+        for _, _, stamp in notes:
+            whole, microseconds = _TIMEVAL.unpack(stamp)
+            self.arrived = whole + microseconds / 1e6
+        super().handle_one_request()
+
     def do_GET(self):
         arrivals = self.server.arrivals[self.path]
-        arrivals.append(time.time())
+        arrivals.append(self.arrived)
         body = ("id,units\n" + "".join(f"{row},{len(arrivals)}\n" for row in range(SMALL_ROWS))).encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
@@ -47,6 +58,7 @@ class Source(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__((ADDRESS, 0), _Handler)
+        self.socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
         self.arrivals = defaultdict(list)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

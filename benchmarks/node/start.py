@@ -15,7 +15,7 @@ JOBS = 100
 INTERVAL_SECONDS = 5
 WARM_UP_RUNS = 2 * JOBS
 RUNS = 6 * JOBS
-CRON_JOBS = 12
+CRON_JOBS = 100
 
 
 def _tally(scene):

@@ -1,6 +1,7 @@
 """One operator process: stands by, leads while it holds the Lease, and hands over on SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import secrets
 import signal
@@ -171,6 +172,7 @@ class Replica:
 
 
 async def serve(options: Options) -> None:
+    gc.freeze()  # Or each full collection walks all that was imported, and holds up a tick.
     connection = Connection()
     async with connection.session() as session:
         await Replica(options, connection, session).serve()
