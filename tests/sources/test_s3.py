@@ -121,3 +121,9 @@ def test_a_pod_has_its_own_identity_and_a_warm_run_has_none(read, endpoint, monk
     source = {"url": "s3://inbox/lines/m03.csv", "s3": {"endpoint": endpoint}}
     assert read(**source).rows == [("3",)]
     assert read.fault(**source, confinement=Confinement()).startswith("AccessDenied")
+
+
+def test_a_secret_s_keys_are_not_mixed_with_the_environment_s(read, endpoint, monkeypatch):
+    for name in (*KEYS, "AWS_SESSION_TOKEN"):
+        monkeypatch.setenv(name, "another")
+    assert read(url="s3://inbox/lines/m03.csv", s3={"endpoint": endpoint}, secret=KEYS).rows == [("3",)]

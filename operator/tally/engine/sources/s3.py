@@ -71,7 +71,8 @@ def _store(bucket: str, options: S3Options, credentials: Mapping[str, str], conf
     drop_ambient_credentials(confinement)
     config: Any = {option: credentials[key] for key, option in _SECRET_KEYS.items() if key in credentials}
     config |= options.model_dump(exclude_none=True)
-    if not {"access_key_id", "secret_access_key"} <= config.keys():
+    has_keys = {"access_key_id", "secret_access_key"} <= config.keys()
+    if not has_keys:
         if credentials.keys() - {"ca.crt", "AWS_REGION", "AWS_ENDPOINT_URL"}:
             raise Fault("InvalidCredentials", "for S3, the Secret needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
         # Left to itself, the client would ask the node for its credentials.
@@ -95,7 +96,15 @@ def _store(bucket: str, options: S3Options, credentials: Mapping[str, str], conf
     }
     if "ca.crt" in credentials:
         client["root_certificate"] = credentials["ca.crt"]
-    return S3Store(bucket, config=config, client_options=client, retry_config={"max_retries": 2})
+    # Given only as options, the Secret's keys would be sent with a session token from the environment.
+    keys: Any = config | {"token": config.get("session_token"), "expires_at": None}
+    return S3Store(
+        bucket,
+        config=config,
+        client_options=client,
+        retry_config={"max_retries": 2},
+        credential_provider=(lambda: keys) if has_keys else None,
+    )
 
 
 def _list(store: S3Store, glob: Glob) -> Iterator[str]:
