@@ -74,6 +74,23 @@ def test_every_write_can_fail_once(api, start_operator, proxy, fate):
     assert max(body["status"].get("attempts", 0) for _, body in events) == 1
 
 
+def test_a_job_whose_runs_may_not_be_changed_holds_up_no_other(api, start_operator, proxy):
+    operator = start_operator(kubeconfig=proxy.kubeconfig)
+    api.job("barred")
+    observed(api, "barred")
+    operator.stop()
+    run = api.run("barred", "left-pending")
+    proxy.fault = lambda call: 403 if call.method != "GET" and run in call.path else None
+    with api.watch("jobruns") as events:
+        api.job("beat", intervalSeconds=1)
+        operator.start()
+        eventually(lambda: "keeps failing: injected" in operator.log)
+        more_ticks(events, "beat", 2)
+    assert api.get("jobruns", run)["status"]["phase"] == "PENDING"
+    proxy.fault = lambda call: None
+    assert api.finished(run)["phase"] == "SUCCEEDED"
+
+
 def test_a_create_that_lands_after_its_run_was_pruned_does_not_execute(api, operator):
     with api.watch("jobruns") as events:
         uid = api.job("beat", intervalSeconds=1, history={"succeeded": 0})["metadata"]["uid"]
