@@ -90,12 +90,12 @@ async def test_a_switch_of_context_sends_no_other_cluster_s_token(plane, kubecon
         config["contexts"].append({"name": "other", "context": {"cluster": "tally", "user": "other"}})
         kubeconfig.write_text(yaml.safe_dump(config | {"current-context": "other"}))
         connection.reload()
-        assert connection.authorization == {"Authorization": "Bearer rotated"}
+        assert connection.authorization == (("Authorization", "Bearer rotated"),)
 
         plane.write_kubeconfig(kubeconfig, server="https://127.0.0.1:1", token="not for here")
         with pytest.raises(NoCluster):
             connection.reload()
-        assert connection.authorization == {"Authorization": "Bearer rotated"}
+        assert connection.authorization == (("Authorization", "Bearer rotated"),)
 
 
 async def test_a_credential_plugin_that_fails_leaves_the_last_token_in_use(api, kubeconfig):
@@ -104,6 +104,21 @@ async def test_a_credential_plugin_that_fails_leaves_the_last_token_in_use(api, 
         with pytest.raises(NoCluster):
             connection.reload()
         assert await client.version(RUNS, api.namespace)
+
+
+async def test_a_kubeconfig_that_impersonates_is_obeyed(plane, kubeconfig, monkeypatch):
+    extra = {"example.com/shift": ["night", "weekend"]}
+    rewrite(kubeconfig, {"token": plane.token, "as": "reader", "as-groups": ["ops", "audit"], "as-user-extra": extra})
+    monkeypatch.setitem(rest._GROUPS, "selfsubjectreviews", "authentication.k8s.io/v1")
+    monkeypatch.setattr(terminal.Client, "namespace", None)
+    question = {"kind": "SelfSubjectReview"}
+    async with connected() as (connection, client):
+        connection.reload()
+        reviews = [await client.create("selfsubjectreviews", None, question)]
+    with closing(terminal.Client(None, None, None)) as client:
+        reviews.append(client.create("selfsubjectreviews", question))
+    expected = {"username": "reader", "groups": ["ops", "audit", "system:authenticated"], "extra": extra}
+    assert [each["status"]["userInfo"] for each in reviews] == [expected, expected]
 
 
 async def test_a_renewed_client_certificate_is_picked_up(kubeconfig, trusted, tmp_path):

@@ -150,7 +150,7 @@ class Client:
             URL(self._connection.server + path, encoded=True),
             params=query,
             data=body and orjson.dumps(body),
-            headers=self._connection.authorization | rest.content_type(method),
+            headers=(*self._connection.authorization, rest.content_type(method)),
             timeout=timeout,
             allow_redirects=False,
             read_bufsize=_EVENT_BUFFER_BYTES if timeout is _WATCH else None,

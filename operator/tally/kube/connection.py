@@ -35,13 +35,13 @@ def _tls(configuration: Configuration) -> ssl.SSLContext:
 class Connection:
     def __init__(self) -> None:
         configuration = Configuration()
-        self._context, self.namespace = configure(configuration, None, None)
+        self._context, self.namespace, impersonation = configure(configuration, None, None)
         self.server: str = configuration.host
         self.tls_server_name: str | None = configuration.tls_server_name
         self._proxy = None if should_bypass_proxies(self.server, configuration.no_proxy or "") else configuration.proxy
-        self.authorization = authorization(configuration)
+        self.authorization = authorization(configuration) + impersonation
         self._certificate, self.tls = _certificate(configuration), _tls(configuration)
-        self._identified = bool(self.authorization or configuration.cert_file)
+        self._identified = bool(authorization(configuration) or configuration.cert_file)
         self._refused = asyncio.Event()
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
@@ -73,14 +73,14 @@ class Connection:
     def reload(self) -> None:
         configuration = Configuration()
         # The current context may be another by now, and its credentials are not for this server to see.
-        configure(configuration, None, self._context)
+        impersonation = configure(configuration, None, self._context).impersonation
         if configuration.host != self.server:
             raise NoCluster(f"they are now for {configuration.host}, and the operator serves {self.server}")
         header = authorization(configuration)
         # The library only logs the failure of a credential plugin, and goes on as nobody.
         if self._identified and not (header or configuration.cert_file):
             raise NoCluster("the kubeconfig gives none")
-        self.authorization = header
+        self.authorization = header + impersonation
         if (certificate := _certificate(configuration)) != self._certificate:
             # aiohttp pools connections by context, so those that showed the old certificate are used no more.
             self._certificate, self.tls = certificate, _tls(configuration)

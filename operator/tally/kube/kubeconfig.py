@@ -3,13 +3,17 @@
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
+from tally.api.base import Json
+
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+Headers = tuple[tuple[str, str], ...]
 
 
 class NoCluster(Exception):
@@ -20,6 +24,8 @@ class Context(NamedTuple):
     name: str | None
     """None for a pod's own service account."""
     namespace: str
+    impersonation: Headers = ()
+    """Whom the user acts as. The library ignores this, and would use the user's own rights, which are often wider."""
 
 
 def configure(configuration: Configuration, kubeconfig: str | None, context: str | None) -> Context:
@@ -39,7 +45,10 @@ def configure(configuration: Configuration, kubeconfig: str | None, context: str
             raise NoCluster(f"{paths} has no context {context}" if context else f"{paths} has no current context")
         loader: Any = KubeConfigLoader(files.config, context, config_base_path=None)  # type: ignore[no-untyped-call]
         loader.load_and_set(configuration)
-        return Context(context, loader.current_context["context"].get("namespace") or "default")
+        chosen = loader.current_context["context"]
+        users = {each["name"]: each.safe_get("user") for each in files.config.value["users"]}
+        user = users.get(chosen.get("user")) or {}
+        return Context(context, chosen.get("namespace") or "default", _impersonation(user))
     except (ConfigException, OSError) as error:
         raise NoCluster(f"{paths} cannot be used ({error})") from error
     except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
@@ -47,7 +56,13 @@ def configure(configuration: Configuration, kubeconfig: str | None, context: str
         raise NoCluster(f"{paths} is not a kubeconfig") from error
 
 
-def authorization(configuration: Configuration) -> dict[str, str]:
+def _impersonation(user: Json) -> Headers:
+    values = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups")}
+    values |= {f"Extra-{quote(key, safe='')}": each for key, each in (user.get("as-user-extra") or {}).items()}
+    return tuple((f"Impersonate-{name}", str(value)) for name, each in values.items() for value in each or () if value)
+
+
+def authorization(configuration: Configuration) -> Headers:
     """The header for a token, or nothing where a client certificate does the job."""
     token = configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
-    return {"Authorization": token.strip()} if token else {}
+    return (("Authorization", token.strip()),) if token else ()

@@ -27,8 +27,8 @@ def path(kind: str, namespace: str | None, *rest: str) -> str:
     return "/".join([root, *(quote(part, safe="") for part in parts if part)])
 
 
-def content_type(method: str) -> dict[str, str]:
-    return {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+def content_type(method: str) -> tuple[str, str]:
+    return "Content-Type", "application/merge-patch+json" if method == "PATCH" else "application/json"
 
 
 def error(code: int, headers: Mapping[str, str], body: bytes) -> ApiError | Unavailable:

@@ -14,7 +14,7 @@ from kubernetes.client.rest import RESTClientObject
 from tally.api.base import Json
 from tally.control.ports import NotFound, Refused, Unavailable
 from tally.kube import rest
-from tally.kube.kubeconfig import authorization, configure
+from tally.kube.kubeconfig import Context, authorization, configure
 
 _WATCH_SECONDS = 30
 # As kubectl does, a call is repeated when the answer has a Retry-After: the server is busy, or is filling a cache.
@@ -30,7 +30,7 @@ class NotInstalled(Exception):
 class _Connection(NamedTuple):
     configuration: Configuration
     pool: urllib3.PoolManager
-    default_namespace: str
+    context: Context
 
 
 class Client:
@@ -43,12 +43,12 @@ class Client:
     def _connection(self) -> _Connection:
         """Made on first use: a command that reads only a ledger needs no cluster."""
         configuration = Configuration(retries=_WHEN_ASKED)
-        namespace = configure(configuration, self._kubeconfig, self._context).namespace
-        return _Connection(configuration, RESTClientObject(configuration).pool_manager, namespace)
+        context = configure(configuration, self._kubeconfig, self._context)
+        return _Connection(configuration, RESTClientObject(configuration).pool_manager, context)
 
     @property
     def namespace(self) -> str:
-        return self._namespace or self._connection.default_namespace
+        return self._namespace or self._connection.context.namespace
 
     def close(self) -> None:
         if "_connection" in vars(self):
@@ -111,13 +111,13 @@ class Client:
 
     @contextmanager
     def _request(self, method: str, url: str, body: Json | None = None) -> Iterator[urllib3.BaseHTTPResponse]:
-        headers = rest.content_type(method) | authorization(self._connection.configuration)
+        configuration, pool, context = self._connection
+        sent = (*authorization(configuration), *context.impersonation, rest.content_type(method))
+        headers = urllib3.HTTPHeaderDict(sent)
         timeout = urllib3.Timeout(connect=10, read=2 * _WATCH_SECONDS)
-        server = self._connection.configuration.host
+        server = configuration.host
         try:
-            with self._connection.pool.request(
-                method, url, json=body, headers=headers, timeout=timeout, preload_content=False
-            ) as reply:
+            with pool.request(method, url, json=body, headers=headers, timeout=timeout, preload_content=False) as reply:
                 if reply.status >= 300:
                     raise _error(reply)
                 yield reply
