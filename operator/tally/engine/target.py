@@ -1,6 +1,7 @@
 """The user's table: which of its columns the source fills, and which rows have to be written."""
 
 from collections.abc import Iterable
+from math import inf
 
 import duckdb
 
@@ -16,7 +17,8 @@ FEW_ROWS = 2000
 """Below this, it is quicker to stage all the rows than to find out which need it."""
 _CHANGES = "_tally_changes"
 _MOST_NAMED_VALUES = 2000
-_ORDERED_ALIKE = ("SMALLINT", "INTEGER", "BIGINT", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
+_WHOLE = ("SMALLINT", "INTEGER", "BIGINT")
+_ORDERED_ALIKE = (*_WHOLE, "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
 
 
 def _create(database: Database, table: Table) -> None:
@@ -116,28 +118,30 @@ class Target:
         """
         if self._all_new or rows < FEW_ROWS:
             return
-        stored = f"{self._merge.table.name} where {self._neighbourhood()}"
+        nearby, room = self._neighbourhood()
+        stored, most = f"{self._merge.table.name} where {nearby}", rows * 3 + 1000
         if not self._database.select(f"select 1 from {stored} limit 1"):
             self._all_new = True
-        elif all(binding.kind for binding in self._identity) and not self._database.select(
-            f"select 1 from {stored} limit 1 offset {rows * 3 + 1000}"
+        elif all(binding.kind for binding in self._identity) and (
+            room <= most or not self._database.select(f"select 1 from {stored} limit 1 offset {most}")
         ):
             self._compare(stored)
 
-    def _neighbourhood(self) -> str:
-        """A condition on the index's first column that every row of the source meets."""
+    def _neighbourhood(self) -> tuple[str, float]:
+        """A condition on the index's first column that every row of the source meets, and how many rows can."""
         first = self._identity[0]
         column = name(first.column.name)
         if first.kind in _ORDERED_ALIKE:
             query = f"select min({first.value})::varchar, max({first.value})::varchar from {ROWS}"
             low, high = self._db.execute(query).fetchall()[0]
-            return f"{column} between {text(low)} and {text(high)}"
+            countable = len(self._identity) == 1 and first.kind in _WHOLE and low is not None
+            return f"{column} between {text(low)} and {text(high)}", int(high) - int(low) + 1 if countable else inf
         if first.kind and len(self._identity) > 1:
             query = f"select distinct ({first.value})::varchar from {ROWS} where ({first.fits or 'true'})"
             values = self._db.execute(f"{query} limit {_MOST_NAMED_VALUES}").fetchall()
             if 0 < len(values) < _MOST_NAMED_VALUES:
-                return f"{column} in ({', '.join(text(value) for (value,) in values)})"
-        return "true"
+                return f"{column} in ({', '.join(text(value) for (value,) in values)})", inf
+        return "true", inf
 
     def _compare(self, stored: str) -> None:
         """Text that DuckDB sees differ may yet be the same value, so the database has the last word on those rows."""

@@ -51,15 +51,16 @@ class Findings:
         """Moves what was found to REJECTIONS. Only now are keys spelled out, and only for these rows."""
         if self._pending:
             row_key = self.shape.key_text() if self.all_have_keys else self.shape.row_key()
+            # Given whole numbers to join on, DuckDB would make room for each between the least and the greatest.
             self.db.execute(f"""
                 insert into {REJECTIONS}
                 select found.*, manifest, row_key, file, line, null
                 from {_FOUND} as found
                 join (
-                    select {ROW} as source_row, {MANIFEST} as manifest, {row_key} as row_key,
+                    select {ROW}, {MANIFEST} as manifest, {row_key} as row_key,
                         {FILE} as file, {LINE} as line
                     from {ROWS} where {ROW} in (select source_row from {_FOUND})
-                ) using (source_row);
+                ) on source_row::double = {ROW}::double;
                 truncate {_FOUND}
             """)
             self._pending = False
