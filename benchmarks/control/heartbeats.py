@@ -20,8 +20,8 @@ from tally.control.run_objects import scheduled_run
 from tests.support.api import Api
 
 JOB_COUNT = 1000
-# Long enough for every job to have written its status and to be pruning.
-WARM_UP_SECONDS = 30
+# Long enough for every job to have written its status, and for pruning to have caught up.
+WARM_UP_SECONDS = 75
 # Under this load Tally writes a job's status and prunes about twice a minute, so a window holds one whole round.
 WINDOW_SECONDS = 30
 

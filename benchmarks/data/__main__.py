@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import platform
@@ -8,6 +9,7 @@ from typing import TextIO
 
 import click
 
+import tally
 from benchmarks.data import headline, inputs, wide
 from benchmarks.data.bench import Bench
 from tests.support.postgres import Postgres
@@ -31,6 +33,7 @@ def main(parts: tuple[str, ...], rows: int, repeats: int, shapes: str, output: T
         "wide": partial(wide.wide, only=shapes),
         "small": wide.small,
     }
+    compileall.compile_dir(tally.__path__[0], quiet=1)  # As an install does, and the peers' did.
     with Postgres(fsync="on") as server, tempfile.TemporaryDirectory(prefix="tally-bench-") as folder:
         bench = Bench(server.new_database(), Path(folder), rows, repeats)
         inputs.bookings(bench.folder)
