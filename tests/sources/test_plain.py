@@ -23,21 +23,37 @@ def spellings():
         return "".join(random.choices("0001234567899", k=random.randint(0, most)))
 
     numbers = (random.choice(["", "-"]) + digits(most) + "." + digits(most) for most in (2, 7, 20) for _ in range(500))
-    return [*EDGES, *numbers]
+    # These wrap around 128 bits to something small, once they are multiplied to fill a scale.
+    wrapping = (str(2**128 // 10**scale + 1) for scale in range(39))
+    return [*EDGES, *numbers, *wrapping]
 
 
-@pytest.mark.parametrize(
-    "kind", ["SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "DATE", "DECIMAL(4,2)", "DECIMAL(12,0)", "DECIMAL(38,10)"]
-)
+DECIMALS = [f"DECIMAL({size})" for size in ("4,2", "12,0", "36,18", "38,0", "38,2", "38,10", "38,30", "38,37")]
+
+
+@pytest.mark.parametrize("kind", ["SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "DATE", *DECIMALS])
 def test_what_takes_the_short_cut_is_what_the_full_check_gives(read, kind):
     texts = [each for each in spellings() if plain.values(pa.array([each]), kind) is not None]
-    assert len(texts) > 5
+    assert len(texts) > 2
     db = read.session.db
     db.register("both_ways", pa.table({"raw": texts, "quick": plain.values(pa.array(texts), kind)}))
     differing = (
         f"select raw from both_ways where quick::varchar is distinct from ({convert.parse('raw', kind)})::varchar"
     )
     assert db.execute(differing).fetchall() == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("decimal(38,18)", "400000000000000000000"),
+        ("decimal(38,38)", "4"),
+        ("date", "0000-01-01"),
+        ("timestamp", "0000-01-01 00:00:00"),
+    ],
+)
+def test_a_plain_value_that_does_not_fit_is_invalid(read, kind, value):
+    assert read(f"v\n{value}\n", columns=[{"name": "v", "type": kind}]).invalid == {2: {"v": value}}
 
 
 def test_a_column_can_stop_being_plain_at_any_row(read, monkeypatch):

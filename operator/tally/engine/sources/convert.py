@@ -11,7 +11,8 @@ _DECIMAL = re.compile(r"DECIMAL\(\d+, ?(\d+)\)")
 FLOATS = frozenset({"DOUBLE", "FLOAT"})
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)"
-_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
+_YEAR = r"([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"  # 0000 stands for "no date", but DuckDB reads 1 BC.
+_DAY = rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?"
 _UTC = r"( ?(Z|UTC|[-+]00(:?00)?))?"
 
 

@@ -9,28 +9,36 @@ import pyarrow as pa
 
 _INTEGERS = {"SMALLINT": pa.int16(), "INTEGER": pa.int32(), "BIGINT": pa.int64()}
 _DIGITS = b"-0123456789"
-# Past these lengths Arrow lets a decimal wrap around, and a double may not hold a whole number.
+# Past these many digits Arrow lets a decimal wrap around, counting the zeros that it adds to fill the scale, and a
+# double may not hold a whole number.
 _LONGEST_DECIMAL, _LONGEST_DOUBLE = 38, 15
 
 
 def values(texts: pa.Array, kind: str) -> pa.Array | None:
     """The values as this DuckDB type, if all of them are plain and fit."""
-    if kind in _INTEGERS or kind == "DATE":
-        return _cast(texts, _INTEGERS.get(kind, pa.date32()), _DIGITS)
+    if kind in _INTEGERS:
+        return _cast(texts, _INTEGERS[kind], _DIGITS)
+    if kind == "DATE":
+        return None if b"0000-" in _joined(texts) else _cast(texts, pa.date32(), _DIGITS)
     if kind == "DOUBLE":
         return _cast(texts, pa.float64(), _DIGITS + b".", _LONGEST_DOUBLE)
     if decimal := re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", kind):
-        return _cast(texts, pa.decimal128(*map(int, decimal.groups())), _DIGITS + b".", _LONGEST_DECIMAL)
+        carrier = pa.decimal128(*map(int, decimal.groups()))
+        return _cast(texts, carrier, _DIGITS + b".", _LONGEST_DECIMAL - carrier.scale)
     return None
 
 
-def _cast(texts: pa.Array, carrier: pa.DataType, characters: bytes, longest: int = 0) -> pa.Array | None:
+def _joined(texts: pa.Array) -> bytes:
+    return bytes(texts.buffers()[2] or b"")
+
+
+def _cast(texts: pa.Array, carrier: pa.DataType, characters: bytes, longest: int | None = None) -> pa.Array | None:
     import pyarrow.compute  # Takes longer than a small run, so only a run that needs it pays.
 
     if texts.null_count < len(texts):
-        if texts.buffers()[2].to_pybytes().translate(None, characters):
+        if _joined(texts).translate(None, characters):
             return None
-        if longest and pyarrow.compute.max(pyarrow.compute.binary_length(texts)).as_py() > longest:
+        if longest is not None and pyarrow.compute.max(pyarrow.compute.binary_length(texts)).as_py() > longest:
             return None
     try:
         return texts.cast(carrier)
