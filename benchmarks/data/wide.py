@@ -96,6 +96,11 @@ def shapes(rows: int) -> dict[str, Shape]:
         "every row changed": Shape(changed, before=lines),
         "a few rows refused by the table": Shape(lines, table=f"{refusing} (id % 50000 != 7)"),
         "1% refused by the table": Shape(lines, table=f"{refusing} (id % 100 != 7)"),
+        "a few refused, and parents after their children": Shape(
+            f"select *, case when id < {rows - 1000} and id % 100 > 1 and id % 100 < 90 then id + 1000 end as parent "
+            f"from ({lines})",
+            table=f"{refusing} (id != 99); alter table lines add parent bigint references lines",
+        ),
     }
 
 

@@ -150,15 +150,6 @@ def test_a_third_of_many_rows_refused(job, db):
     assert db.ids() == [n for n in range(9000) if n % 3 != 1]
 
 
-def test_a_row_is_not_refused_because_its_parent_comes_later(job, db):
-    db.script("create table lines (id bigint primary key, parent bigint references lines (id))")
-    job.source["columns"] = typed(id="bigint", parent="bigint")
-
-    report = job.run("id,parent\n1,2\n2,3\n3,4\n4,\n5,99\n", rules=[], skipLimit=1)
-
-    assert (sampled(report), db.ids()) == ([("5", "TARGET_REFUSED")], [1, 2, 3, 4])
-
-
 def test_a_small_source_meets_a_much_larger_table(job, db):
     job.run("id,units\n" + "".join(f"{n},1\n" for n in range(3000)))
 

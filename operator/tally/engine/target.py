@@ -5,6 +5,7 @@ from math import inf
 
 import duckdb
 
+from tally.engine.careful import CarefulWrite
 from tally.engine.databases.interface import Binding, Database, Merge, Refusal, Table, TableColumn, Written
 from tally.engine.faults import Fault
 from tally.engine.rows import ROWS, Shape
@@ -202,10 +203,11 @@ class Target:
         return Written(inserted, updated)
 
     def write_carefully(self, accepted: str) -> tuple[Written, list[Refusal]]:
-        """Slower, but goes on past rows that the database refuses."""
         new, doubtful = self._split(accepted)
-        query = self._query([new, doubtful], numbered=True)
-        return self._database.merge_carefully(self._merge, query, all_new=not doubtful) if query else (Written(), [])
+        if not (rows := self._query([new, doubtful], numbered=True)):
+            return Written(), []
+        bindings = {binding.column.name: binding for binding in self.bindings.values()}
+        return CarefulWrite(self._database, self._db, self._merge, bindings, all_new=not doubtful).write(rows, accepted)
 
     def verify(self, accepted: str) -> None:
         """After a write: makes sure of what the database would let pass without a word."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from tally.engine.sql import name, names
@@ -42,7 +42,8 @@ class Table:
     columns: list[TableColumn]
     unique: list[list[str]]
     """The columns of each unique index that covers all rows, in the index's order."""
-    refers_to_itself: bool = False
+    self_references: list[list[list[str]]] = field(default_factory=list)
+    """For each foreign key to the table itself, each of its columns and the one that it refers to."""
     takes_appends: bool = True
     """False under row-level security, where PostgreSQL refuses COPY, and with rules, which COPY passes by."""
 
@@ -104,7 +105,8 @@ class Merge:
     def _look_up(self) -> str:
         return f"select 1 from {self.table.name} as stored where {self._same()}"
 
-    def _new(self, rows: str, ending: str = "") -> str:
+    def new(self, rows: str = STAGE, ending: str = "") -> str:
+        """What follows FROM, to select the rows that the table lacks."""
         return f"{rows} as given where not exists ({self._look_up()} {ending})"
 
     def changed(self, rows: str, ending: str) -> str:
@@ -120,7 +122,7 @@ class Merge:
 
     def insert(self, rows: str = STAGE, ending: str = "") -> str:
         """Of the rows that the table lacks."""
-        return self._insert(self._new(rows, ending))
+        return self._insert(self.new(rows, ending))
 
     def barred(self) -> str:
         """Selects a row if a staged row differs from the table's, and this role may not update that."""
@@ -145,7 +147,7 @@ class Merge:
     def count(self) -> str:
         """How many staged rows would be inserted, and how many updated."""
         changed = f"{self._matched()} where {self._differs()}"
-        return f"select (select count(*) from {self._new(STAGE)}), (select count(*) from {changed})"
+        return f"select (select count(*) from {self.new()}), (select count(*) from {changed})"
 
 
 class Written(NamedTuple):
@@ -201,7 +203,8 @@ class Database(Protocol):
         """A DuckDB FROM clause for the statement's rows, or None if there are none."""
 
     def merge_carefully(self, merge: Merge, query: str, *, all_new: bool) -> tuple[Written, list[Refusal]]:
-        """Writes the rows that the database takes, and lists the others. The query's first column numbers them.
+        """Writes the rows that the database takes, and lists the others.
 
+        The query begins with a row's place, from 1, and its number. Rows of one place are taken or refused together.
         `all_new` is a hint: the table had none of the rows a moment ago.
         """

@@ -136,9 +136,9 @@ class Postgres:
         self.change(merge.insert(f"(select {names(merge.names)} from {merge.table.name} where false)"))
         columns = postgres_refusals.text_columns(merge)
         self._restage(
-            f"(source_row bigint, {', '.join(f'{column} text' for column in columns)}, place serial) on commit drop"
+            f"(place integer, source_row bigint, {', '.join(f'{column} text' for column in columns)}) on commit drop"
         )
-        self.append(STAGE, ["source_row", *columns], query)
+        self.append(STAGE, ["place", "source_row", *columns], query)
         written, refused = postgres_refusals.merge(self._connection, merge, all_new=all_new)
         if any(each.code.startswith("22") for each in refused):
             self._try_defaults(merge)

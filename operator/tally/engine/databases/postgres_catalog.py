@@ -17,7 +17,15 @@ _PART = r'"(?:[^"]|"")+"|[^".]+'
 
 _TABLE = """
     select c.oid, c.oid::regclass::text, c.relkind::text, c.relrowsecurity or c.relhasrules,
-        exists (select from pg_constraint where conrelid = c.oid and confrelid = c.oid),
+        (
+            select json_agg((
+                select json_agg(array[own.attname, theirs.attname])
+                from unnest(conkey, confkey) as k (own, theirs)
+                join pg_attribute as own on own.attrelid = c.oid and own.attnum = k.own
+                join pg_attribute as theirs on theirs.attrelid = c.oid and theirs.attnum = k.theirs
+            ))
+            from pg_constraint where conrelid = c.oid and confrelid = c.oid
+        ),
         (
             select json_agg((
                 select json_agg(a.attname order by k.place)
@@ -78,7 +86,7 @@ def describe(connection: psycopg.Connection[Any], table: str) -> Table | None:
     folded = ".".join(part if part.startswith('"') else name(part.lower()) for part in _parts(table))
     if not (found := connection.execute(_TABLE, [_as_written(table), folded]).fetchone()):
         return None
-    oid, qualified, kind, needs_insert, refers_to_itself, unique = found
+    oid, qualified, kind, needs_insert, self_references, unique = found
     if kind not in ("r", "p"):
         raise Fault("TableUnusable", f"{table} is a view or some other thing that is no table. Name a table.")
     columns = [
@@ -86,7 +94,7 @@ def describe(connection: psycopg.Connection[Any], table: str) -> Table | None:
         for *facts, labels in connection.execute(_COLUMNS, {"table": oid})
     ]
     # COPY is refused under row-level security, and passes by a table's rules.
-    return Table(qualified, columns, unique or [], refers_to_itself, takes_appends=not needs_insert)
+    return Table(qualified, columns, unique or [], self_references or [], takes_appends=not needs_insert)
 
 
 def design(table: str, types: Mapping[str, str], identity: Sequence[str]) -> Table:

@@ -11,57 +11,49 @@ from tally.engine.sql import name, text
 
 _LONGEST_SPAN = 4096
 _SPLIT = 4
-_MOST_PASSES = 32
 
 # A span of rows that fails is split, down to single rows. Spans shrink and grow so that about one in four fails, which
-# balances the cost of a statement against that of rows written in vain. With a foreign key to the table itself, a row
-# may be refused only because its parent comes later, so there the refused rows are tried again while that helps.
+# balances the cost of a statement against that of rows written in vain.
 _SEARCH = """
 <<_tally>>
 declare
     firsts integer[]; lasts integer[]; top integer := 0; first integer; last integer; step integer;
     reached integer := 0; total integer := (select max(place) from {stage}); span real := {span}; whole boolean;
     inserted bigint := 0; updated bigint := 0; added bigint; changed bigint; one bigint; _tally_given record;
-    refused bigint := -1; at_fault text;
+    at_fault text;
 begin
-    for pass in 1..{passes} loop
-        while top > 0 or reached < total loop
-            whole := top = 0;
-            if whole then
-                first := reached + 1; last := least(reached + span::integer, total); reached := last;
+    while top > 0 or reached < total loop
+        whole := top = 0;
+        if whole then
+            first := reached + 1; last := least(reached + span::integer, total); reached := last;
+        else
+            first := firsts[top]; last := lasts[top]; top := top - 1;
+        end if;
+        begin
+            changed := 0;
+            if {all_new} and first < last then
+                {append};
             else
-                first := firsts[top]; last := lasts[top]; top := top - 1;
+                {update}
+                {insert};
             end if;
-            begin
-                changed := 0;
-                if {all_new} and first < last then
-                    {append};
-                else
-                    {update}
-                    {insert};
-                end if;
-                get diagnostics added = row_count;
-                inserted := inserted + added; updated := updated + changed;
-                if whole then span := least(span * 1.25, {span}); end if;
-            exception when others then
-                if sqlstate !~ {refusals} then raise; end if;
-                if whole then span := greatest(span / 2, 1); end if;
-                if first = last then
-                    get stacked diagnostics at_fault = column_name;
-                    insert into _tally_outcomes (place, columns, code, message)
-                    values (first, nullif(at_fault, ''), sqlstate, sqlerrm);
-                else
-                    step := (last - first) / {split} + 1;
-                    for start in reverse first + (last - first) / step * step .. first by step loop
-                        top := top + 1; firsts[top] := start; lasts[top] := least(start + step - 1, last);
-                    end loop;
-                end if;
-            end;
-        end loop;
-        select array_agg(place order by place * (pass % 2 * 2 - 1)), count(*) into firsts, top from _tally_outcomes;
-        exit when top in (0, refused) or pass = {passes};
-        lasts := firsts; refused := top;
-        delete from _tally_outcomes;
+            get diagnostics added = row_count;
+            inserted := inserted + added; updated := updated + changed;
+            if whole then span := least(span * 1.25, {span}); end if;
+        exception when others then
+            if sqlstate !~ {refusals} then raise; end if;
+            if whole then span := greatest(span / 2, 1); end if;
+            if first = last then
+                get stacked diagnostics at_fault = column_name;
+                insert into _tally_outcomes (place, columns, code, message)
+                values (first, nullif(at_fault, ''), sqlstate, sqlerrm);
+            else
+                step := (last - first) / {split} + 1;
+                for start in reverse first + (last - first) / step * step .. first by step loop
+                    top := top + 1; firsts[top] := start; lasts[top] := least(start + step - 1, last);
+                end loop;
+            end if;
+        end;
     end loop;
     insert into _tally_outcomes (added, changed) values (_tally.inserted, _tally.updated);
 end
@@ -101,7 +93,6 @@ def merge(connection: psycopg.Connection[Any], merge: Merge, *, all_new: bool) -
     """
     search = "#variable_conflict use_column" + _SEARCH.format(
         stage=STAGE,
-        passes=_MOST_PASSES if merge.table.refers_to_itself else 1,
         span=_LONGEST_SPAN,
         all_new=all_new,
         append=merge.append(rows),
@@ -123,4 +114,9 @@ def merge(connection: psycopg.Connection[Any], merge: Merge, *, all_new: bool) -
     connection.execute(statements.encode())
     written = "select added, changed from _tally_outcomes where place is null"
     refused = f"select source_row, columns, code, message from _tally_outcomes join {STAGE} using (place)"
-    return Written(*connection.execute(written).fetchall()[0]), [Refusal(*row) for row in connection.execute(refused)]
+    outcome = (
+        Written(*connection.execute(written).fetchall()[0]),
+        [Refusal(*row) for row in connection.execute(refused)],
+    )
+    connection.execute("drop table _tally_outcomes")
+    return outcome

@@ -1,6 +1,7 @@
 """SQLite. One writer holds the whole file, so a transaction needs no other lock."""
 
 import csv
+import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,6 @@ from tally.engine.sql import name, names, text
 BUSY_SECONDS = 60
 _CACHE_KIB = 32 << 10
 _MOST_PARAMETERS = 2000
-_MOST_PASSES = 32
 
 
 def _path(url: str, assignment: Assignment) -> Path:
@@ -119,8 +119,14 @@ class Sqlite:
             ]
             for (index,) in indexes
         ]
-        parents = self.select(f'select lower("table") from pragma_foreign_key_list({text(table)})')
-        return Table(name(table), columns, [*unique, *([[row_id]] if row_id else [])], (table.lower(),) in parents)
+        references = self.select(f"""
+            select json_group_array(json_array(link."from", theirs.name))
+            from pragma_foreign_key_list({text(table)}) as link join pragma_table_xinfo({text(table)}) as theirs
+                on coalesce(theirs.name = link."to" collate nocase, theirs.pk = link.seq + 1)
+            where link."table" = {text(table)} collate nocase group by link.id
+        """)
+        unique += [[row_id]] if row_id else []
+        return Table(name(table), columns, unique, [json.loads(pairs) for (pairs,) in references])
 
     def design(self, table: str, types: Mapping[str, str], identity: Sequence[str]) -> Table:
         declared = {column: sqlite_types.type_for(kind) for column, kind in types.items()}
@@ -156,26 +162,22 @@ class Sqlite:
         return self._session.csv(path, types) if path.stat().st_size else None
 
     def merge_carefully(self, merge: Merge, query: str, *, all_new: bool) -> tuple[Written, list[Refusal]]:
-        self._restage(merge.table.name, f"0 as _tally_row, {names(merge.names)}")
-        self.append(STAGE, ["_tally_row", *merge.names], query)
-        self.change(f"create index temp._tally_staged_rows on {STAGE} (_tally_row)")
-        one = f"(select * from {STAGE} where _tally_row = ?)"
+        self._restage(merge.table.name, f"0 as _tally_place, 0 as _tally_row, {names(merge.names)}")
+        self.append(STAGE, ["_tally_place", "_tally_row", *merge.names], query)
+        self.change(f"create index temp._tally_places on {STAGE} (_tally_place)")
+        one = f"(select * from {STAGE} where _tally_place = ?)"
         update, insert = merge.update(one), merge.insert(one)
         inserted = updated = 0
-        pending = [row for (row,) in self.select(f"select _tally_row from {STAGE}")]
-        for _ in range(_MOST_PASSES if merge.table.refers_to_itself else 1):
-            refused = []
-            for row in pending:
-                try:
-                    updated += self._connection.execute(update, [row]).rowcount if update else 0
-                    inserted += self._connection.execute(insert, [row]).rowcount
-                except sqlite3.Error as error:
-                    if not is_refusal(error) or not self._connection.in_transaction:  # a trigger can roll back
-                        raise
-                    refused.append(Refusal(row, None, error.sqlite_errorname, str(error)))
-            if len(refused) == len(pending):
-                break
-            pending = [each.row for each in reversed(refused)]
+        refused: list[Refusal] = []
+        for place in range(1, self.select(f"select coalesce(max(_tally_place), 0) from {STAGE}")[0][0] + 1):
+            try:
+                updated += self._connection.execute(update, [place]).rowcount if update else 0
+                inserted += self._connection.execute(insert, [place]).rowcount
+            except sqlite3.Error as error:
+                if not is_refusal(error) or not self._connection.in_transaction:  # a trigger can roll back
+                    raise
+                rows = self._connection.execute(f"select _tally_row from {one}", [place])
+                refused += (Refusal(row, None, error.sqlite_errorname, str(error)) for (row,) in rows)
         return Written(inserted, updated), refused
 
 
