@@ -650,7 +650,7 @@ spec:
                     maxLength: 16
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: give a number of rows, such as 100, or a share, such as "5%"
+                    - message: give a number of rows with no quotes, such as 100, or a share, such as "5%"
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[0-9]{1,2}([.][0-9]{1,6})?)%$'')'
                   waivers:
                     description: Decisions to tolerate known rejections.

@@ -108,7 +108,7 @@ def test_a_run_that_read_nothing_is_not_taken_for_a_clean_one(site):
     job = site.ran()
     site.ran("", job)
     result = site.tally("rejections", job, "-o", "json")
-    assert "is FAILED and read no rows" in result.stderr
+    assert "is FAILED and reports no rows" in result.stderr
     assert len(listed(result)) == 3
 
 

@@ -4,11 +4,13 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from subprocess import PIPE, Popen
 from sysconfig import get_path
 
 import yaml
 
+from tally.cli import views
 from tally.cli.sandbox.control_plane import ControlPlane
 from tests.support.api import Api
 from tests.support.waiting import eventually
@@ -134,6 +136,27 @@ def test_status_notices_that_no_operator_is_at_work(api, tally):
     assert "Unseen: no operator has seen this spec yet" in tally("status", "nightly").stdout
     status = {"observedGeneration": 1, "nextRunAt": "2020-01-01T06:00:00Z"}
     api.patch("reconcilejobs", "nightly", {"status": status}, "status")
+    assert "Overdue: the next run is late" in tally("status", "nightly").stdout
+
+
+def test_unfinished_runs_do_not_hide_that_no_operator_is_at_work(api, tally, monkeypatch):
+    def mark(name, **status):
+        api.patch("jobruns", name, {"status": status}, "status")
+
+    api.job("nightly", schedule="0 6 * * *", timeoutSeconds=600)
+    api.patch("reconcilejobs", "nightly", {"status": {"observedGeneration": 1}}, "status")
+    second = max(tally("run", "nightly").stdout.split()[0] for _ in range(2))
+    assert "Waiting: " in tally("status", "nightly").stdout
+    with monkeypatch.context() as patch:
+        patch.setattr(views, "_OVERDUE", timedelta(0))
+        assert "has not been taken up" in tally("status", "nightly").stdout
+
+    mark(second, phase="RUNNING", startedAt=(datetime.now(UTC) - timedelta(minutes=5)).isoformat())
+    assert f"Running: {second} is RUNNING" in tally("status", "nightly").stdout
+    api.patch("reconcilejobs", "nightly", {"spec": {"timeoutSeconds": 60}})
+    api.patch("reconcilejobs", "nightly", {"status": {"observedGeneration": 2}}, "status")
+    assert f"Overdue: {second} is past its timeout" in tally("status", "nightly").stdout
+    api.patch("reconcilejobs", "nightly", {"status": {"nextRunAt": "2020-01-01T06:00:00Z"}}, "status")
     assert "Overdue: the next run is late" in tally("status", "nightly").stdout
 
 

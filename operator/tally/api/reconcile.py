@@ -18,7 +18,7 @@ SkipLimit = Annotated[
             "x-kubernetes-validations": [
                 {
                     "rule": f"type(self) == int ? self >= 0 : self.matches('{_PERCENT}')",
-                    "message": 'give a number of rows, such as 100, or a share, such as "5%"',
+                    "message": 'give a number of rows with no quotes, such as 100, or a share, such as "5%"',
                 }
             ],
         }

@@ -100,9 +100,9 @@ def _show_sample(client: "Client", job: "Job", output: str | None, filters: dict
     to_ledger = "--all reads the ledger." if job.database else "A job with a database keeps them all in a ledger."
     if run is None:
         step = f"`tally status {job.name}` shows how its runs went{', and ' + to_ledger if job.database else '.'}"
-        raise click.ClickException(f"No run of {job.name} that is still kept has read any rows. {step}")
+        raise click.ClickException(f"No run of {job.name} that is still kept reports any rows. {step}")
     if run is not ended[-1]:
-        click.echo(f"The last run, {ended[-1].name}, is {ended[-1].phase} and read no rows. Before it:", err=True)
+        click.echo(f"The last run, {ended[-1].name}, is {ended[-1].phase} and reports no rows. Before it:", err=True)
     everything = run.status.rejections or []
     chosen = [
         each

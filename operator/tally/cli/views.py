@@ -12,7 +12,7 @@ _MARKS = {"SUCCEEDED": "✓", "FAILED": "✗", "CANCELLED": "⊘", "RUNNING": "�
 _PLACES = {"pod": "in pods", "warm": "in the operator's warm pool", "heartbeat": "nowhere: a heartbeat does no work"}
 _STRIP_RUNS, _LISTED_RUNS = 20, 5
 # A job's status may trail its ticks by ten seconds.
-_OVERDUE = timedelta(minutes=1)
+_TRAILING, _OVERDUE = timedelta(seconds=12), timedelta(minutes=1)
 
 
 def cause(error: Failure | None) -> str:
@@ -64,15 +64,29 @@ def state(job: Job, runs: Sequence[Run]) -> tuple[str, str]:
         return "Unseen", "no operator has seen this spec yet"
     if stalled and stalled.status == "True":
         return "Stalled", stalled.message
-    if active := [run for run in runs if not run.ended]:
+    active = sorted((run for run in runs if not run.ended), key=lambda run: run.phase != "RUNNING")
+    if late := _late(job, active[0] if active else None):
+        return "Overdue", f"{late}: check that the operator is running"
+    if active:
         more = f" (and {len(active) - 1} more)" if active[1:] else ""
-        word = "Running" if any(run.phase == "RUNNING" for run in active) else "Waiting"
+        word = "Running" if active[0].phase == "RUNNING" else "Waiting"
         return word, f"{active[0].name} is {progress(active[0])}{more}"
     if not job.body["spec"]["enabled"]:
         return "Disabled", "no ticks; `tally run` still works"
-    if status.next_run_at and status.next_run_at < datetime.now(UTC) - _OVERDUE:
-        return "Overdue", "the next run is late: check that the operator is running"
     return "Idle", ""
+
+
+def _late(job: Job, run: Run | None) -> str:
+    """What an operator would have done by now. A tick that is skipped moves `nextRunAt` too."""
+    long_ago, timeout = datetime.now(UTC) - _OVERDUE, timedelta(seconds=job.body["spec"]["timeoutSeconds"])
+    if job.status.next_run_at and job.status.next_run_at < long_ago:
+        return "the next run is late"
+    if run and run.status.started_at:
+        return f"{run.name} is past its timeout" if run.status.started_at + timeout < long_ago else ""
+    if run and not run.condition("Ready"):
+        created = datetime.fromisoformat(run.body["metadata"]["creationTimestamp"])
+        return f"{run.name} has not been taken up" if created < long_ago else ""
+    return ""
 
 
 def strip(runs: Sequence[Run]) -> Styled:
@@ -127,7 +141,7 @@ def detail(job: Job, runs: Sequence[Run]) -> str:
 def next_run(job: Job) -> datetime | None:
     """A status is written at most every ten seconds, so a short interval has moved on since."""
     written, interval, now = job.status.next_run_at, job.body["spec"].get("intervalSeconds"), datetime.now(UTC)
-    if written and interval and now - _OVERDUE < written < now:
+    if written and interval and now - _TRAILING < written < now:
         return now + (written - now) % timedelta(seconds=interval)
     return written
 

@@ -156,5 +156,7 @@ class Runner:
             status, context = self.run.status, about(self.run.job, self.run.key.name)
             if status.error:
                 log.warning("Run FAILED. %s: %s", status.error.reason, status.error.message, extra=context)
+            elif status.phase == "CANCELLED":
+                log.info("Run CANCELLED. %s: %s", ending.reason, ending.message, extra=context)
             else:
                 log.info("Run %s", status.phase, extra=context)

@@ -3,6 +3,7 @@
 Both quote row values in their messages, so a message is passed on only for kinds of error that concern no row.
 """
 
+import logging
 import re
 import select
 import sqlite3
@@ -15,6 +16,9 @@ from tally.engine.faults import Fault, TransientFault
 
 if TYPE_CHECKING:
     import psycopg
+
+# With no handler, Python prints the driver's remarks on a lost connection bare, between the operator's log lines.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 TRANSACTION_SETTINGS = (
     "set local TimeZone = 'UTC'; set local DateStyle = 'ISO, YMD'; set local IntervalStyle = 'postgres';"

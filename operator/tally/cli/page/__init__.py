@@ -69,7 +69,7 @@ def from_ledger(ledger: LedgerReader, limit: int) -> Listing:
 def from_status(runs: Sequence[Run], limit: int) -> Listing:
     run = last_sampled(runs)
     if run is None:
-        return Listing([], Counter(), "rejections", "No run that is still kept has read any rows.")
+        return Listing([], Counter(), "rejections", "No run that is still kept reports any rows.")
     entries, by_reason = from_sample(run.status.rejections or [])[:limit], Counter(run.status.reasons)
     notice = f"The table has {len(entries):,} of the {by_reason.total():,} rejections of {run.name}, without values."
     return Listing(entries, by_reason, "rejections in the last reading", notice)
