@@ -20,7 +20,7 @@ PARTS = ("load", "copy", "compare", "scale", "wide", "small")
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--rows", default=1_000_000, show_default=True, help="Rows of the headline job; a multiple of 100,000.")
-@click.option("--repeats", default=3, show_default=True, help="Measurements behind each median.")
+@click.option("--repeats", default=5, show_default=True, help="Measurements behind each median.")
 @click.option("--shapes", default="", metavar="A|B", help="Of `wide`, only the shapes whose name holds one of these.")
 @click.option("--output", type=click.File("w"), default="-", help="Where the JSON goes. Default: standard output.")
 def main(parts: tuple[str, ...], rows: int, repeats: int, shapes: str, output: TextIO) -> None:

@@ -59,12 +59,16 @@ def engine_load(bench: Bench, name: str, path: Path, rows: int) -> int:
         return worker.peak_mib()
 
 
+def bare_copy(bench: Bench, name: str, path: Path) -> None:
+    bench.empty(CREATE)
+    with bench.timing(name):
+        copy_in(bench, path)
+
+
 def copy(bench: Bench) -> Json:
     path = inputs.save(inputs.lines(bench.rows), bench.folder / "first.csv")
     for _ in range(bench.repeats):
-        bench.empty(CREATE)
-        with bench.timing("load: bare COPY"):
-            copy_in(bench, path)
+        bare_copy(bench, "load: bare COPY", path)
         engine_load(bench, "load: engine", path, bench.rows)
     return {"engine over bare COPY": bench.ratio("load: engine", "load: bare COPY")}
 
@@ -91,12 +95,14 @@ def compare(bench: Bench) -> Json:
 
 
 def scale(bench: Bench) -> Json:
-    """Ten times the rows, once, in the default 1 GiB."""
+    """Ten times the rows, in the default 1 GiB. Bare COPY shows how much of the growth is the server's."""
     small = inputs.save(inputs.lines(bench.rows), bench.folder / "first.csv")
-    for _ in range(bench.repeats):
-        engine_load(bench, "scale: 1x", small, bench.rows)
     large = inputs.save(inputs.lines(bench.rows * 10), bench.folder / "large.csv")
-    peak = engine_load(bench, "scale: 10x", large, bench.rows * 10)
+    peak = 0
+    for _ in range(bench.repeats):
+        for times, path in ((1, small), (10, large)):
+            bare_copy(bench, f"scale: {times}x, bare COPY", path)
+            peak = max(peak, engine_load(bench, f"scale: {times}x", path, bench.rows * times))
     with Worker() as worker:
         with bench.timing("scale: 10x again"):
             report = worker.run(inputs.job(large, bench.url))
@@ -112,6 +118,7 @@ def scale(bench: Bench) -> Json:
                 expect(worker.run(inputs.job(few, bench.url))["counts"]["updated"], 990, "rows updated")
     return {
         "ten times the rows over one": bench.ratio("scale: 10x", "scale: 1x"),
+        "the same for bare COPY": bench.ratio("scale: 10x, bare COPY", "scale: 1x, bare COPY"),
         "peak MiB": peak,
         "peak MiB when run again": peak_again,
     }
