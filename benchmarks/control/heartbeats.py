@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import count, pairwise, takewhile
+from itertools import count, takewhile
 from pathlib import Path
 from statistics import median
 
@@ -22,8 +22,8 @@ from tests.support.api import Api
 JOB_COUNT = 1000
 # Long enough for every job to have written its status, and for pruning to have caught up.
 WARM_UP_SECONDS = 75
-# Under this load Tally writes a job's status and prunes about twice a minute, so a window holds one whole round.
-WINDOW_SECONDS = 30
+# Under this load Tally writes a job's status and prunes about twice a minute, so a window holds a whole round.
+WINDOW_SECONDS = 45
 
 
 def _jobs(plane):
@@ -80,22 +80,21 @@ def api_server_alone(plane):
         writer.join()
 
 
-def _rate(contender, windows):
+def _rates(contender):
     with ControlPlane() as plane, contender(plane):
         time.sleep(WARM_UP_SECONDS)
-        readings = [(rig.run_writes(plane), time.monotonic())]
-        for _ in range(windows):
-            time.sleep(WINDOW_SECONDS)
-            readings.append((rig.run_writes(plane), time.monotonic()))
-    spans = [(after - before, end - start) for (before, start), (after, end) in pairwise(readings)]
+        before, start = rig.run_writes(plane), time.monotonic()
+        time.sleep(WINDOW_SECONDS)
+        writes, seconds = rig.run_writes(plane) - before, time.monotonic() - start
     return {
-        "runs_per_second": median(writes["status"] / 2 / seconds for writes, seconds in spans),
-        "pruned_per_second": median(writes["DELETE"] / seconds for writes, seconds in spans),
+        "runs_per_second": round(writes["status"] / 2 / seconds),
+        "pruned_per_second": round(writes["DELETE"] / seconds),
     }
 
 
 def measure(rounds):
-    results = {each.__name__: _rate(each, rounds) for each in (tally, textbook_kopf, api_server_alone)}
-    ours, *peers = results
-    ratios = {peer: results[ours]["runs_per_second"] / results[peer]["runs_per_second"] for peer in peers}
-    return results | {"ratios": ratios}
+    """The contenders take turns, since a shared machine's speed drifts by a third within minutes."""
+    turns = [{each.__name__: _rates(each) for each in (tally, textbook_kopf, api_server_alone)} for _ in range(rounds)]
+    medians = {name: median(turn[name]["runs_per_second"] for turn in turns) for name in turns[0]}
+    ours, *peers = medians
+    return {"turns": turns, "medians": medians, "ratios": {peer: medians[ours] / medians[peer] for peer in peers}}

@@ -8,7 +8,7 @@ import struct
 import threading
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -37,6 +37,10 @@ class _Handler(BaseHTTPRequestHandler):
             whole, microseconds = _TIMEVAL.unpack(stamp)
             self.arrived = whole + microseconds / 1e6
         super().handle_one_request()
+
+    def handle(self):
+        with suppress(ConnectionResetError):
+            super().handle()
 
     def do_GET(self):
         arrivals = self.server.arrivals[self.path]

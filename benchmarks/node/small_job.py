@@ -19,6 +19,6 @@ def _sample(scene, api, executor, interval, runs):
 
 
 def measure(scene):
-    warm = _sample(scene, scene.warm, "warm", interval=1, runs=11)
-    pod = _sample(scene, scene.cluster.namespace(), "pod", interval=4, runs=5)
+    warm = _sample(scene, scene.warm, "warm", interval=1, runs=61)
+    pod = _sample(scene, scene.cluster.namespace(), "pod", interval=4, runs=31)
     return {"warm": warm, "pod": pod, "times_faster": ratios(pod, warm)}
