@@ -24,7 +24,7 @@ test-e2e: $(VENV)/.dev ## Run the tests that need real pods (root, and the packa
 chaos: $(VENV)/.dev ## Inject 500 faults into real processes and check the promises (Linux, about 13 minutes)
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: $(VENV)/.dev ## Measure Tally beside its peers, on an idle machine (root for the last part; about 25 minutes)
+bench: $(VENV)/.dev ## Measure Tally beside its peers, on an idle machine (root for the last part; about 45 minutes)
 	$(BIN)/python -m benchmarks.data
 	$(BIN)/python -m benchmarks.control
 	$(BIN)/python -m benchmarks.node
