@@ -1,12 +1,11 @@
 """SQLite. One writer holds the whole file, so a transaction needs no other lock."""
 
 import csv
-import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -120,13 +119,14 @@ class Sqlite:
             for (index,) in indexes
         ]
         references = self.select(f"""
-            select json_group_array(json_array(link."from", theirs.name))
+            select link.id, link."from", theirs.name
             from pragma_foreign_key_list({text(table)}) as link join pragma_table_xinfo({text(table)}) as theirs
                 on coalesce(theirs.name = link."to" collate nocase, theirs.pk = link.seq + 1)
-            where link."table" = {text(table)} collate nocase group by link.id
+            where link."table" = {text(table)} collate nocase order by link.id
         """)
         unique += [[row_id]] if row_id else []
-        return Table(name(table), columns, unique, [json.loads(pairs) for (pairs,) in references])
+        links = [[pair for _, *pair in rows] for _, rows in groupby(references, lambda row: row[0])]
+        return Table(name(table), columns, unique, links)
 
     def design(self, table: str, types: Mapping[str, str], identity: Sequence[str]) -> Table:
         declared = {column: sqlite_types.type_for(kind) for column, kind in types.items()}
