@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tests.engine.harness import typed
+from tests.engine.harness import sampled, typed
 
 TABLE = """
     create table lines (
@@ -27,6 +27,15 @@ def load(job, db):
         return {int(key) for key, _, disposition in db.ledger() if disposition == "OPEN"}
 
     return run
+
+
+def test_a_row_is_not_refused_because_its_parent_comes_later(job, db):
+    db.script("create table lines (id bigint primary key, parent bigint references lines (id))")
+    job.source["columns"] = typed(id="bigint", parent="bigint")
+
+    report = job.run("id,parent\n1,2\n2,3\n3,4\n4,\n5,99\n", rules=[], skipLimit=1)
+
+    assert (sampled(report), db.ids()) == ([("5", "TARGET_REFUSED")], [1, 2, 3, 4])
 
 
 def test_pairs_that_refer_to_each_other_outlast_bad_rows(load, db):

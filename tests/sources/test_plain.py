@@ -12,6 +12,8 @@ EDGES = [
     *(str(sign * 2**bits + off) for sign in (1, -1) for bits in (15, 31, 53, 63, 127, 128) for off in (-1, 0, 1, 5)),
     *("".join(each) for size in range(5) for each in itertools.product("-.019", repeat=size)),
     *(f"{y}-{m}-{d}" for y in ("0000", "0001", "1900", "2028", "9999") for m in ("00", "02", "2") for d in (28, 29)),
+    *("0010-01-01", "0100-12-31", "1000-01-01", "1970-01-01", "2000-02-29"),
+    *"2345678",
     *("0x10", "1e3", "+1", " 1", "1_000", "nan", "inf", "20270131", "-2027-01-31", "0." + "0" * 400 + "1"),
 ]
 
@@ -34,7 +36,7 @@ DECIMALS = [f"DECIMAL({size})" for size in ("4,2", "12,0", "36,18", "38,0", "38,
 @pytest.mark.parametrize("kind", ["SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "DATE", *DECIMALS])
 def test_what_takes_the_short_cut_is_what_the_full_check_gives(read, kind):
     texts = [each for each in spellings() if plain.values(pa.array([each]), kind) is not None]
-    assert len(texts) > 2
+    assert len(texts) > 5
     db = read.session.db
     db.register("both_ways", pa.table({"raw": texts, "quick": plain.values(pa.array(texts), kind)}))
     differing = (
