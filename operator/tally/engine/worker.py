@@ -108,6 +108,8 @@ def serve() -> None:
             lines.put(line)
             del line
         # The operator is gone. The database rolls back what is not committed.
+        # Should the main thread trip over the vanishing folder, it only waits for the exit.
+        sys.excepthook = lambda *_: threading.Event().wait()
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
