@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tally.engine.sources import ROW
 
+_NODES = "_tally_nodes"
 _PLACES = "_tally_places"
 
 Link = Sequence[tuple[str, str]]
@@ -23,12 +24,15 @@ def as_read(rows: str, *, backwards: bool = False) -> str:
 
 def parents_first(db: duckdb.DuckDBPyConnection, rows: str, links: Iterable[Link], children: str, parents: str) -> str:
     """The same, but rows that refer to each other share a place. `children` and `parents` are FROM items."""
-    nodes = f"(select {ROW}, row_number() over (order by {ROW}) - 1 as _tally_node from ({rows}))"
-    numbers = array("q", chain.from_iterable(_streamed(db, [f"select {ROW} from {nodes} order by _tally_node"])))
+    db.execute(f"""
+        create or replace table {_NODES} as
+        select {ROW}, row_number() over (order by {ROW}) - 1 as _tally_node from ({rows})
+    """)
+    numbers = array("q", chain.from_iterable(_streamed(db, [f"select {ROW} from {_NODES} order by _tally_node"])))
 
     def keyed(among: str, values: Iterable[str]) -> str:
         keys = ", ".join(f"({value})::varchar as _tally_key{at}" for at, value in enumerate(values))
-        return f"(select _tally_node, {keys} from {among} join {nodes} as nodes using ({ROW}))"
+        return f"(select _tally_node, {keys} from {among} join {_NODES} using ({ROW}))"
 
     edges = (
         f"select child._tally_node, parent._tally_node from {keyed(children, (own for own, _ in link))} as child "

@@ -19,7 +19,7 @@ def values(texts: pa.Array, kind: str) -> pa.Array | None:
     if kind in _INTEGERS:
         return _cast(texts, _INTEGERS[kind], _DIGITS)
     if kind == "DATE":
-        return None if b"0000-" in _joined(texts) else _cast(texts, pa.date32(), _DIGITS)
+        return None if b"0000-" in joined(texts) else _cast(texts, pa.date32(), _DIGITS)
     if kind == "DOUBLE":
         return _cast(texts, pa.float64(), _DIGITS + b".", _LONGEST_DOUBLE)
     if decimal := re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", kind):
@@ -28,7 +28,8 @@ def values(texts: pa.Array, kind: str) -> pa.Array | None:
     return None
 
 
-def _joined(texts: pa.Array) -> bytes:
+def joined(texts: pa.Array) -> bytes:
+    """The text of all the values, to search at once."""
     return bytes(texts.buffers()[2] or b"")
 
 
@@ -36,7 +37,7 @@ def _cast(texts: pa.Array, carrier: pa.DataType, characters: bytes, longest: int
     import pyarrow.compute  # Takes longer than a small run, so only a run that needs it pays.
 
     if texts.null_count < len(texts):
-        if _joined(texts).translate(None, characters):
+        if joined(texts).translate(None, characters):
             return None
         if longest is not None and pyarrow.compute.max(pyarrow.compute.binary_length(texts)).as_py() > longest:
             return None

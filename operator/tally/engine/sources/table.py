@@ -202,4 +202,4 @@ def _may_hold_nul(array: pa.Array) -> bool:
     """Looking here, at all the text at once, spares the statement a test for each value."""
     if array.type != pa.string():
         return True
-    return array.null_count < len(array) and b"\0" in array.buffers()[2].to_pybytes()
+    return array.null_count < len(array) and b"\0" in plain.joined(array)
